@@ -1,0 +1,40 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Pick the reboot method for a node. Choosing calls nobody and imports no cloud library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...module_utils._errors import FleetError
+from . import _bmc, _ec2
+from ._bmc import BMC_OPTIONS
+from ._host import Host
+from ._method import Method, Target
+
+__all__ = ["BMC_OPTIONS", "METHODS", "choose"]
+
+_METHODS: dict[str, Callable[[Target], Method]] = {
+    "ec2": _ec2.Ec2,
+    "host": Host,
+}
+METHODS = ("auto", *_METHODS)
+
+
+def choose(method: str, target: Target) -> Method:
+    if method not in METHODS:
+        raise FleetError(
+            f"{target.name}: there is no reboot method called {method!r}.", f"use one of {', '.join(METHODS)}."
+        )
+    return _METHODS[_detect(target) if method == "auto" else method](target)
+
+
+def _detect(target: Target) -> str:
+    if _bmc.is_given(target.bmc):
+        return _bmc.protocol(target)
+    # Fargate goes to the method that can explain why it cannot be rebooted.
+    if _ec2.kind(target.provider_id) in ("instance", "fargate"):
+        return "ec2"
+    if target.provider_id.startswith("gce://"):
+        return "gce"
+    return "host"

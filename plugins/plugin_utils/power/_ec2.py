@@ -1,0 +1,198 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reboot through EC2's RebootInstances."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ._method import CONNECT_TIMEOUT, READ_TIMEOUT, Refused, Target, missing_library, require_mode
+
+_INSTANCE = re.compile(r"(?:aws://[^/]*/(?:(?P<zone>[^/]*)/)?)?(?P<id>i-(?:[0-9a-f]{8}|[0-9a-f]{17}))")
+# The region leads a zone's name, a Local Zone's too (us-west-2-lax-1a). A zone ID (usw2-az2) does not match.
+_REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]+)+-\d+")
+_REGION_LABELS = ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region")
+_THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled")
+_IN_BAND = "set gpufleet_reboot_method=host"
+_NOT_AN_INSTANCE = {
+    "fargate": ("is a Fargate node, which has no machine to reboot.", "leave it out of the selection."),
+    "hyperpod": ("is a SageMaker HyperPod node, which EC2 does not control.", f"{_IN_BAND}."),
+    "hybrid": ("is an EKS hybrid node, which EC2 does not control.", f"set gpufleet_bmc, or {_IN_BAND}."),
+    "other": ("has no provider ID of an EC2 instance.", "set gpufleet_reboot_method=auto."),
+}
+
+
+def kind(provider_id: str) -> str:
+    """instance, fargate, hyperpod, hybrid or other."""
+    if _INSTANCE.fullmatch(provider_id):
+        return "instance"
+    if provider_id.startswith("aws://") and "/fargate-" in provider_id:
+        return "fargate"
+    if provider_id.startswith("aws://") and "/sagemaker/" in provider_id:
+        return "hyperpod"
+    return "hybrid" if provider_id.startswith("eks-hybrid://") else "other"
+
+
+def locate(target: Target) -> tuple[str, str | None]:
+    """The instance's ID and region. No region means that boto3's own configuration decides."""
+    match = _INSTANCE.fullmatch(target.provider_id)
+    if not match:
+        cause, next_step = _NOT_AN_INSTANCE[kind(target.provider_id)]
+        raise Refused(f"{target.name} {cause}", next_step)
+    for label in _REGION_LABELS:
+        if target.labels.get(label):
+            return match["id"], target.labels[label]
+    from_zone = _REGION.match(match["zone"] or "")
+    return match["id"], from_zone[0] if from_zone else None
+
+
+class Ec2:
+    name = "ec2"
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._id, self._region = locate(target)
+        self._session: Any = None
+
+    def check(self) -> list[str]:
+        ec2 = self._client("ec2")
+        instance = self._running_instance(ec2)
+        with self._calling("ec2:RebootInstances"):
+            try:
+                ec2.reboot_instances(InstanceIds=[self._id], DryRun=True)
+            except ec2.exceptions.ClientError as error:
+                if _code(error) != "DryRunOperation":
+                    raise
+        group = {tag["Key"]: tag["Value"] for tag in instance.get("Tags", [])}.get("aws:autoscaling:groupName")
+        return self._group_warnings(group) if group else []
+
+    def modes(self) -> tuple[str, ...]:
+        # EC2 forces the reboot by itself after a few minutes. Stop and start would erase the instance store.
+        return ("graceful",)
+
+    def request(self, mode: str, request_id: str) -> None:
+        require_mode(self, self._target.name, mode)
+        self._running_instance(self._client("ec2"))
+        # The call has no idempotency token, so a retry after a lost answer could reboot twice.
+        ec2 = self._client("ec2", attempts=1)
+        with self._calling("ec2:RebootInstances"):
+            try:
+                ec2.reboot_instances(InstanceIds=[self._id])
+            except Exception as error:
+                if _certainly_not_done(error):
+                    raise
+
+    def _running_instance(self, ec2: Any) -> dict[str, Any]:
+        node = self._target.name
+        if self._target.labels.get("eks.amazonaws.com/compute-type") == "auto":
+            raise self._managed()
+        with self._calling("ec2:DescribeInstances"):
+            reservations = ec2.describe_instances(InstanceIds=[self._id])["Reservations"]
+        instance = next((each for reservation in reservations for each in reservation["Instances"]), None)
+        if instance and instance.get("Operator", {}).get("Managed"):
+            raise self._managed()
+        # EC2 accepts the reboot of a terminated instance, and does nothing.
+        state = instance["State"]["Name"] if instance else "terminated"
+        if instance is None or state != "running":
+            gone = state in ("shutting-down", "terminated")
+            raise Refused(
+                f"{node}: instance {self._id} is {state}, so it cannot be rebooted.",
+                "leave the node out; it will not return." if gone else "start it or let it start, then run this again.",
+            )
+        return dict(instance)
+
+    def _managed(self) -> Refused:
+        return Refused(
+            f"{self._target.name}: AWS manages instance {self._id} (EKS Auto Mode), so it is not yours to reboot.",
+            "delete the Node, and EKS replaces the machine.",
+        )
+
+    def _group_warnings(self, group: str) -> list[str]:
+        unknown = ""
+        try:
+            autoscaling = self._client("autoscaling")
+            with self._calling("autoscaling:DescribeAutoScalingGroups"):
+                groups = autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=[group])["AutoScalingGroups"]
+        except Refused:
+            groups, unknown = [], " (autoscaling:DescribeAutoScalingGroups failed, so this may already be done)"
+        for found in groups:
+            suspended = {process["ProcessName"] for process in found.get("SuspendedProcesses", [])}
+            states = {member["InstanceId"]: member["LifecycleState"] for member in found.get("Instances", [])}
+            if suspended & {"HealthCheck", "ReplaceUnhealthy"} or states.get(self._id) == "Standby":
+                return []
+        return [
+            f"{self._target.name}: Auto Scaling group {group} may replace the instance if a slow reboot fails its "
+            f"health checks. To hold that off{unknown}, run `aws autoscaling suspend-processes "
+            f"--auto-scaling-group-name {group} --scaling-processes HealthCheck ReplaceUnhealthy`, "
+            "and resume-processes afterwards."
+        ]
+
+    def _client(self, service: str, attempts: int = 3) -> Any:
+        try:
+            import boto3
+            from botocore.config import Config
+        except ImportError:
+            raise missing_library(self._target.name, self.name, "boto3", sys.executable) from None
+        config = Config(
+            connect_timeout=CONNECT_TIMEOUT,
+            read_timeout=READ_TIMEOUT,
+            retries={"mode": "standard", "total_max_attempts": attempts},
+        )
+        with self._calling(f"setting up the {service} client"):
+            self._session = self._session or boto3.session.Session(region_name=self._region)
+            return self._session.client(service, endpoint_url=self._target.endpoint_url or None, config=config)
+
+    @contextmanager
+    def _calling(self, action: str) -> Iterator[None]:
+        from botocore import exceptions
+
+        failed = f"{self._target.name}: {action} failed for instance {self._id}"
+        try:
+            yield
+        except exceptions.ClientError as error:
+            raise self._refusal(failed, action, error) from None
+        except exceptions.NoRegionError:
+            raise Refused(f"{failed}: the node does not name its region.", "set AWS_DEFAULT_REGION.") from None
+        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+            raise Refused(
+                f"{failed}: AWS did not answer ({type(error).__name__}).",
+                "check the controller's network, proxy and gpufleet_endpoint_url.",
+            ) from None
+        except exceptions.BotoCoreError as error:
+            raise Refused(f"{failed}: {error}.", "check the controller's AWS credentials and profile.") from None
+        except ValueError:
+            raise Refused(f"{failed}: the endpoint is no URL.", "correct gpufleet_endpoint_url.") from None
+
+    def _refusal(self, failed: str, action: str, error: Any) -> Refused:
+        code = _code(error)
+        if code in _THROTTLED:
+            return Refused(f"{failed}: AWS is throttling requests ({code}).", "try again shortly.", retryable=True)
+        if code in ("UnauthorizedOperation", "AccessDenied"):
+            return Refused(f"{failed}: permission denied ({code}).", f"allow {action}; see examples/iam-policy.json.")
+        if code.startswith("InvalidInstanceID"):
+            return Refused(
+                f"{failed}: this account has no such instance in {self._session.region_name} ({code}).",
+                "use credentials of the account that owns the node.",
+            )
+        # Errors about signatures quote the request, session token included.
+        message = "" if "Signature" in code else error.response.get("Error", {}).get("Message", "")
+        return Refused(f"{failed}: {code}. {message}".strip(), "check the AWS credentials and the instance's state.")
+
+
+def _code(error: Any) -> str:
+    return str(error.response.get("Error", {}).get("Code", ""))
+
+
+def _certainly_not_done(error: Exception) -> bool:
+    """A rejection, or no connection. After a server's error or a broken connection, nobody knows."""
+    from botocore import exceptions
+
+    if isinstance(error, exceptions.ClientError):
+        return _code(error) in _THROTTLED or error.response["ResponseMetadata"]["HTTPStatusCode"] < 500
+    return isinstance(error, exceptions.BotoCoreError) and not isinstance(
+        error, (exceptions.HTTPClientError, exceptions.SSLError)
+    )

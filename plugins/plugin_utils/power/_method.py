@@ -1,0 +1,74 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What every way of rebooting a machine is given, and what it promises."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ...module_utils._errors import FleetError
+
+MODES = ("graceful", "reset", "power_cycle")
+
+# Seconds, for one call to a cloud's API.
+CONNECT_TIMEOUT = 10
+READ_TIMEOUT = 30
+
+
+@dataclass(frozen=True)
+class Target:
+    """One node, and the user's settings for reaching its machine."""
+
+    name: str
+    provider_id: str = ""
+    system_uuid: str = ""
+    boot_id: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict, repr=False)
+    annotations: Mapping[str, str] = field(default_factory=dict, repr=False)
+    endpoint_url: str | None = field(default=None, repr=False)
+    bmc: Mapping[str, Any] | None = field(default=None, repr=False)
+    # Seconds that a graceful in-band shutdown may take.
+    force_after: int = 300
+    # run_on_host(module, arguments, check=False) raises Unreachable or FleetError. None: there is no way in.
+    run_on_host: Callable[..., dict[str, Any]] | None = field(default=None, repr=False)
+
+
+class Refused(FleetError):
+    """The request was certainly not carried out. It is `retryable` when the other side only asked for a pause."""
+
+    def __init__(self, cause: str, next_step: str = "", retryable: bool = False, **details: Any) -> None:
+        super().__init__(cause, next_step, **details)
+        self.retryable = retryable
+
+
+class Method(Protocol):
+    """One way to reboot one node. Proving the reboot is the caller's job."""
+
+    name: str
+
+    def check(self) -> list[str]:
+        """Prove, changing nothing, that a request would be accepted by the right machine. Return warnings."""
+
+    def modes(self) -> tuple[str, ...]:
+        """The `MODES` that are possible here, gentlest first."""
+
+    def request(self, mode: str, request_id: str) -> None:
+        """Ask once. Return when the request was sent or its answer was lost; otherwise raise `Refused`."""
+
+
+def require_mode(method: Method, node: str, mode: str) -> None:
+    modes = method.modes()
+    if mode not in modes:
+        raise Refused(
+            f"{node}: the {method.name} method cannot do a reboot of mode {mode} here.",
+            f"use one of these modes: {', '.join(('auto', *modes))}.",
+        )
+
+
+def missing_library(node: str, method: str, package: str, python: str) -> Refused:
+    return Refused(
+        f"{node}: the {method} reboot method needs the Python library {package} on the controller.",
+        f"run `{python} -m pip install {package}`, or set gpufleet_reboot_method=host.",
+    )

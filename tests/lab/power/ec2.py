@@ -1,0 +1,152 @@
+"""EC2 and Auto Scaling: moto's server, behind a front that adds what moto lacks."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import threading
+import uuid
+from urllib.parse import parse_qsl
+
+from ._common import HttpFront, Machine, Response, spend
+
+REGION = "us-west-2"
+ZONE = "us-west-2a"
+CLUSTER = "lab"
+
+_moto_lock = threading.Lock()
+
+
+@functools.cache
+def _moto():
+    """One moto server application for the whole process. Instance IDs are random, so labs do not meet in it."""
+    os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
+    from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+    from werkzeug.test import Client
+
+    return Client(DomainDispatcherApplication(create_backend_app))
+
+
+def _ask_moto(authorization, form):
+    with _moto_lock:
+        answer = _moto().post("/", data=form, headers={"Authorization": authorization})
+    return Response(answer.status_code, answer.data, {"Content-Type": "text/xml"})
+
+
+def _error(status, code, message, service="ec2"):
+    error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    body = (
+        f"<Response><Errors>{error}</Errors></Response>"
+        if service == "ec2"
+        else f"<ErrorResponse>{error}</ErrorResponse>"
+    )
+    return Response(status, body.encode(), {"Content-Type": "text/xml"})
+
+
+class Ec2:
+    """`add` works before and after entering.
+
+    Switches: `denied` (a set of IAM actions, such as ec2:RebootInstances), `managed` (a set of node names), and the
+    counts `throttle`, `lose_answer` and `fail_after`, each spent by one real RebootInstances. `fail_after` reboots
+    and then answers 500. `calls` lists the IAM action of every request.
+    """
+
+    def __init__(self, workdir, reboot):
+        self._reboot = reboot
+        self._ids = {}
+        self._front = HttpFront(self._answer)
+        self.url = self._front.url
+        self.calls = []
+        self.denied = set()
+        self.managed = set()
+        self.throttle = self.lose_answer = self.fail_after = 0
+        self.env = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "lab",
+            "AWS_SECRET_ACCESS_KEY": "lab-secret-key",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
+
+    def __enter__(self):
+        self._front.start()
+        return self
+
+    def __exit__(self, *exc):
+        self._front.stop()
+
+    def add(self, name, system_uuid, host=None):
+        """Launch an instance. Calling it again for a name replaces that node's machine."""
+        tag = {"ResourceType": "instance", "Tag.1.Key": f"kubernetes.io/cluster/{CLUSTER}", "Tag.1.Value": "owned"}
+        form = {"Placement.AvailabilityZone": ZONE, **{f"TagSpecification.1.{key}": tag[key] for key in tag}}
+        launched = self._call("ec2", "RunInstances", ImageId="ami-12345678", MinCount=1, MaxCount=1, **form)
+        self._ids[name] = re.search(r"<instanceId>(.*?)<", launched)[1]
+        labels = {"topology.kubernetes.io/region": REGION, "topology.kubernetes.io/zone": ZONE}
+        return Machine(f"aws:///{ZONE}/{self._ids[name]}", labels)
+
+    def stop_instance(self, name):
+        self._call("ec2", "StopInstances", **{"InstanceId.1": self._ids[name]})
+
+    def terminate_instance(self, name):
+        self._call("ec2", "TerminateInstances", **{"InstanceId.1": self._ids[name]})
+
+    def join_group(self, name, suspended=()):
+        """Put the node's instance in a new Auto Scaling group, and return the group's name."""
+        group = f"gpu-{uuid.uuid4().hex[:8]}"
+        call = functools.partial(self._call, "autoscaling", AutoScalingGroupName=group)
+        call("CreateLaunchConfiguration", LaunchConfigurationName=group, ImageId="ami-12345678", InstanceType="t3.nano")
+        zones = {"AvailabilityZones.member.1": ZONE}
+        call("CreateAutoScalingGroup", LaunchConfigurationName=group, MinSize=0, MaxSize=1, DesiredCapacity=0, **zones)
+        call("AttachInstances", **{"InstanceIds.member.1": self._ids[name]})
+        if suspended:
+            call("SuspendProcesses", **{f"ScalingProcesses.member.{n}": each for n, each in enumerate(suspended, 1)})
+        return group
+
+    def _call(self, service, action, **form):
+        scope = f"AWS4-HMAC-SHA256 Credential=lab/20260101/{REGION}/{service}/aws4_request, Signature=0"
+        answer = _ask_moto(scope, {"Action": action, **form})
+        assert answer.status == 200, answer.body
+        return answer.body.decode()
+
+    def _answer(self, request):
+        authorization = request.headers.get("Authorization", "")
+        scope = re.search(r"Credential=lab/\d+/[^/]+/([^/]+)/", authorization)
+        if not scope:
+            return _error(401, "AuthFailure", "AWS was not able to validate the provided access credentials")
+        form = dict(parse_qsl(request.body.decode()))
+        service = scope[1]
+        action = f"{service}:{form.get('Action')}"
+        self.calls.append(action)
+        if action in self.denied:
+            code = "UnauthorizedOperation" if service == "ec2" else "AccessDenied"
+            return _error(403, code, "You are not authorized to perform this operation.", service)
+        if action == "ec2:RebootInstances" and form.get("DryRun") != "true":
+            return self._reboot_instances(authorization, form)
+        answer = _ask_moto(authorization, form)
+        for name in self.managed if action == "ec2:DescribeInstances" else ():
+            element = f"<instanceId>{self._ids[name]}</instanceId>".encode()
+            body = answer.body.replace(element, element + b"<operator><managed>true</managed></operator>", 1)
+            answer = Response(answer.status, body, answer.headers)
+        return answer
+
+    def _reboot_instances(self, authorization, form):
+        if spend(self, "throttle"):
+            return _error(503, "RequestLimitExceeded", "Request limit exceeded.")
+        instance = form["InstanceId.1"]
+        described = _ask_moto(authorization, {"Action": "DescribeInstances", "InstanceId.1": instance})
+        if described.status != 200:
+            return described
+        # moto would bring a stopped or terminated instance back to life.
+        state = re.search(rb"<instanceState>.*?<name>(.*?)<", described.body, re.DOTALL)[1]
+        if state == b"terminated":
+            return Response(200, b"<RebootInstancesResponse><return>true</return></RebootInstancesResponse>")
+        if state != b"running":
+            return _error(400, "IncorrectState", f"Cannot reboot instance {instance} that is not running.")
+        answer = _ask_moto(authorization, form)
+        for name in [name for name, known in self._ids.items() if known == instance]:
+            self._reboot(name, "ec2", "graceful")
+        if spend(self, "fail_after"):
+            return _error(500, "InternalError", "An internal error has occurred.")
+        return None if spend(self, "lose_answer") else answer

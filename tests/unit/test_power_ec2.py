@@ -1,0 +1,198 @@
+"""The ec2 method, through boto3, against moto."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.power import _ec2
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._choose import choose
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._method import Refused, Target
+from lab.power import Ec2
+
+INSTANCE = "i-0123456789abcdef0"
+ONE_REBOOT = [("gpu-1", "ec2", "graceful")]
+
+
+@pytest.fixture
+def reboots():
+    return []
+
+
+@pytest.fixture
+def ec2(tmp_path, monkeypatch, reboots):
+    with Ec2(tmp_path, lambda *event: reboots.append(event)) as emulator:
+        for name in ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_REGION"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in emulator.env.items():
+            monkeypatch.setenv(name, value)
+        yield emulator
+
+
+@pytest.fixture
+def target(ec2):
+    ec2.add("bystander", "")
+    machine = ec2.add("gpu-1", "")
+    return Target("gpu-1", machine.provider_id, labels=machine.labels)
+
+
+def reboot(target):
+    choose("auto", target).request("graceful", "id")
+
+
+def test_check_changes_nothing_and_request_reboots_once(target, reboots):
+    assert choose("auto", target).check() == []
+    assert reboots == []
+    reboot(target)
+    assert reboots == ONE_REBOOT
+
+
+@pytest.mark.parametrize(
+    ("provider_id", "labels", "region"),
+    [
+        (f"aws:///us-east-1a/{INSTANCE}", {"topology.kubernetes.io/region": "eu-west-1"}, "eu-west-1"),
+        (f"aws:///us-east-1a/{INSTANCE}", {}, "us-east-1"),
+        (f"aws:///us-west-2-lax-1a/{INSTANCE}", {}, "us-west-2"),
+        (f"aws:///us-gov-west-1b/{INSTANCE}", {}, "us-gov-west-1"),
+        (f"aws:///usw2-az2/{INSTANCE}", {}, None),
+        (f"aws:////{INSTANCE}", {}, None),
+        (f"aws:///{INSTANCE}", {}, None),
+        (INSTANCE, {}, None),
+    ],
+)
+def test_region_comes_from_the_label_then_the_provider_id(provider_id, labels, region):
+    assert _ec2.locate(Target("gpu-1", provider_id, labels=labels)) == (INSTANCE, region)
+
+
+def test_the_nodes_region_beats_the_controllers(target, reboots, monkeypatch):
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    reboot(replace(target, labels={}))
+    assert reboots == ONE_REBOOT
+
+
+def test_no_region_anywhere(ec2):
+    with pytest.raises(Refused, match="AWS_DEFAULT_REGION"):
+        choose("auto", Target("gpu-1", INSTANCE)).check()
+
+
+def test_an_instance_of_another_account(target):
+    with pytest.raises(Refused, match="no such instance in us-west-2"):
+        choose("auto", replace(target, provider_id=INSTANCE)).check()
+
+
+@pytest.mark.parametrize(
+    ("provider_id", "words"),
+    [
+        ("aws:///us-west-2a/abc123/fargate-ip-10-0-0-1.us-west-2.compute.internal", "Fargate"),
+        (f"aws:///usw2-az2/sagemaker/cluster/hyperpod-abc123-{INSTANCE}", "HyperPod"),
+        ("eks-hybrid:///us-west-2/prod/gpu-1", "hybrid"),
+        ("", "no provider ID"),
+    ],
+)
+def test_nodes_that_are_no_instances(provider_id, words):
+    with pytest.raises(Refused, match=f"gpu-1 .*{words}.*Next: "):
+        choose("ec2", Target("gpu-1", provider_id))
+
+
+@pytest.mark.parametrize(("change", "state"), [("stop_instance", "stopped"), ("terminate_instance", "terminated")])
+def test_an_instance_that_stopped_running_after_the_plan(ec2, target, change, state):
+    method = choose("auto", target)
+    method.check()
+    getattr(ec2, change)("gpu-1")
+    ec2.calls.clear()
+    with pytest.raises(Refused, match=f"is {state}"):
+        method.request("graceful", "id")
+    with pytest.raises(Refused, match=f"is {state}"):
+        method.check()
+    assert "ec2:RebootInstances" not in ec2.calls
+
+
+def test_auto_mode_is_known_by_label_or_by_operator(ec2, target):
+    with pytest.raises(Refused, match="Auto Mode"):
+        choose("auto", replace(target, labels={"eks.amazonaws.com/compute-type": "auto"})).check()
+    ec2.managed.add("gpu-1")
+    with pytest.raises(Refused, match="Auto Mode"):
+        choose("auto", target).check()
+
+
+@pytest.mark.parametrize("action", ["ec2:RebootInstances", "ec2:DescribeInstances"])
+def test_denied_permission_shows_in_the_check(ec2, target, reboots, action):
+    ec2.denied.add(action)
+    with pytest.raises(Refused, match=f"gpu-1: .*permission denied.*allow {action}"):
+        choose("auto", target).check()
+    with pytest.raises(Refused) as refusal:
+        reboot(target)
+    assert not refusal.value.retryable
+    assert reboots == []
+
+
+def test_throttling_is_left_to_the_caller(ec2, target, reboots):
+    ec2.throttle = 1
+    with pytest.raises(Refused, match="throttling") as refusal:
+        reboot(target)
+    assert refusal.value.retryable
+    assert reboots == []
+    reboot(target)
+    assert reboots == ONE_REBOOT
+
+
+@pytest.mark.parametrize("switch", ["lose_answer", "fail_after"])
+def test_an_unknown_outcome_counts_as_sent_and_is_not_retried(ec2, target, reboots, monkeypatch, switch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "5")
+    setattr(ec2, switch, 1)
+    reboot(target)
+    assert reboots == ONE_REBOOT
+
+
+def test_endpoint_url_beats_the_environment(ec2, target, reboots, tmp_path):
+    ec2.denied.add("ec2:DescribeInstances")
+    with Ec2(tmp_path, lambda *event: reboots.append(event)) as other:
+        reboot(replace(target, provider_id=other.add("gpu-1", "").provider_id, endpoint_url=other.url))
+    assert (reboots, ec2.calls) == (ONE_REBOOT, [])
+
+
+def test_an_endpoint_that_is_down_is_a_refusal(ec2, target):
+    ec2.__exit__()
+    with pytest.raises(Refused, match="AWS did not answer"):
+        reboot(target)
+
+
+def test_no_credentials(target, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    with pytest.raises(Refused, match="Unable to locate credentials"):
+        choose("auto", target).check()
+
+
+@pytest.mark.parametrize(("suspended", "warns"), [((), True), (("AZRebalance",), True), (("ReplaceUnhealthy",), False)])
+def test_auto_scaling_is_a_warning_unless_replacement_is_suspended(ec2, target, suspended, warns):
+    group = ec2.join_group("gpu-1", suspended)
+    assert [group in warning for warning in choose("auto", target).check()] == [True] * warns
+
+
+def test_an_unreadable_group_is_only_a_warning(ec2, target):
+    ec2.join_group("gpu-1", ["HealthCheck"])
+    ec2.denied.add("autoscaling:DescribeAutoScalingGroups")
+    (warning,) = choose("auto", target).check()
+    assert "DescribeAutoScalingGroups failed" in warning
+
+
+def test_a_mode_that_ec2_lacks(target, reboots):
+    with pytest.raises(Refused, match="auto, graceful"):
+        choose("auto", target).request("power_cycle", "id")
+    assert reboots == []
+
+
+def test_missing_library(target, monkeypatch):
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    with pytest.raises(Refused, match="pip install boto3"):
+        choose("auto", target).check()
+
+
+def test_the_example_policy_allows_exactly_what_is_called(ec2, target):
+    ec2.join_group("gpu-1")
+    choose("auto", target).check()
+    reboot(target)
+    policy = json.loads((Path(__file__).parents[2] / "examples/iam-policy.json").read_text())
+    assert {action for statement in policy["Statement"] for action in statement["Action"]} == set(ec2.calls)
