@@ -1,0 +1,102 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The ansible-playbook process behind a worker: who it is, whether it lives, and ending with it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ansible import constants
+
+_children: set[int] = set()
+
+
+def scratch_dir() -> Path:
+    """A private folder that every worker of this run shares, and that Ansible removes at its end."""
+    return Path(constants.DEFAULT_LOCAL_TMP)
+
+
+def _controller_pid() -> int:
+    parent = multiprocessing.parent_process()
+    return parent.pid if parent and parent.pid else os.getpid()
+
+
+def _start_time(pid: int) -> str | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields[19]
+
+
+@functools.cache
+def _machine() -> str:
+    """Equal for processes that can see each other in /proc; empty where there is none."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        view = f"{boot} {os.readlink('/proc/self/ns/pid')} {os.getuid()}"
+    except OSError:
+        return ""
+    return hashlib.sha256(view.encode()).hexdigest()[:16]
+
+
+def identity() -> str:
+    """Names this run. Every task of one ansible-playbook process gets the same answer."""
+    pid = _controller_pid()
+    return f"{_machine() or scratch_dir().name}/{pid}/{_start_time(pid) or 0}"
+
+
+def is_running(other: str) -> bool | None:
+    """Whether the run of that identity lives, or None when this machine cannot tell."""
+    machine, _slash, rest = other.partition("/")
+    pid, _slash, started = rest.partition("/")
+    if not machine or machine != _machine() or not pid.isdigit():
+        return None
+    return _start_time(int(pid)) == started
+
+
+def end_with_controller() -> None:
+    """Kill this worker and its programs as soon as ansible-playbook is gone.
+
+    From ansible-core 2.19 a worker has its own session, so a cancel that kills the process group misses it.
+    """
+    controller = _controller_pid()
+    if controller == os.getpid():
+        return
+
+    def watch() -> None:
+        while os.getppid() == controller:
+            time.sleep(0.1)
+        for pid in list(_children):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        if os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def run(argv: Sequence[str], env: Mapping[str, str], timeout: float) -> subprocess.CompletedProcess[str]:
+    """Run a program that ends with this run. Raises OSError or subprocess.TimeoutExpired."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        argv, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True, errors="replace"
+    ) as child:
+        _children.add(child.pid)
+        try:
+            output, errors = child.communicate(timeout=timeout)
+        finally:
+            child.kill()
+            _children.discard(child.pid)
+    return subprocess.CompletedProcess(argv, child.returncode, output, errors)
