@@ -1,0 +1,214 @@
+"""The stand-in nvidia-smi. It knows the calls listed in `run`, and refuses any other."""
+
+from . import kernel, smi_xml
+from .smi_xml import bus_id
+
+IN_USE = "In use by another client"
+NO_DRIVER = (
+    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+    "Make sure that the latest NVIDIA driver is installed and running."
+)
+BAD_ARGUMENTS = "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help."
+LONG = {"--query": "-q", "--xml-format": "-x", "--list-gpus": "-L", "--gpu-reset": "-r", "--id": "-i"}
+LONG.update({"--multi-instance-gpu": "-mig"})
+PROFILES = {"19": "1g.5gb", "14": "2g.10gb", "9": "3g.20gb", "5": "4g.20gb", "0": "7g.40gb"}
+# These keep a GPU from being reset, but use no instance and let Hopper change its mode.
+DAEMONS = ("nvidia-persistenced", "nvidia-fabricmanager")
+
+
+def run(state, args):
+    """Return the exit code and the output. All of it goes to stdout, errors too."""
+    code, lines = _run(state, args)
+    return code, "".join(line.rstrip("\n") + "\n" for line in lines)
+
+
+def _run(state, args):
+    if not kernel.is_live(state, "nvidia"):
+        return 9, [NO_DRIVER]
+    if state.spec.version_mismatch:
+        kernel.log(state, f"NVRM: API mismatch: the client has the version {state.spec.driver_version}, but")
+        kernel.log(state, f"NVRM: this kernel module has the version {kernel.loaded_version(state)}.  Please")
+        library = state.spec.driver_version.rpartition(".")[0]
+        return 18, ["Failed to initialize NVML: Driver/library version mismatch", f"NVML library version: {library}"]
+    if state.spec.smi == "garbage":
+        return 0, ['<?xml version="1.0" ?>\n<nvidia_smi_log>\n\t<gpu id="0000\x01\x02']
+    options = _options(args)
+    listed = [gpu for gpu in state.gpus if not (gpu.vfio or gpu.init_failed)]
+    chosen = _choose(listed, options.pop("-i")) if "-i" in options else listed
+    command = COMMANDS.get(" ".join(sorted(options)))
+    if command is None:
+        return 2, [BAD_ARGUMENTS]
+    if not chosen:
+        return 6, ["No devices were found"]
+    lost, healthy = [gpu for gpu in chosen if gpu.lost], [gpu for gpu in chosen if not gpu.lost]
+    if lost and state.spec.messages == "old":
+        return 255, [f"Unable to determine the device handle for GPU{bus_id(lost[0])[4:]}: Unknown Error"]
+    warnings = [
+        f"Unable to determine the device handle for GPU{listed.index(gpu)}: {bus_id(gpu)[4:]}: Unknown Error"
+        for gpu in lost
+    ]
+    if not healthy:
+        return 6, [*warnings, "No devices were found"]
+    code, lines = command(state, {listed.index(gpu): gpu for gpu in healthy}, options)
+    return code, warnings + lines
+
+
+def _options(args):
+    words = [part for arg in args for part in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+    options = {}
+    while words:
+        word = words.pop(0)
+        word = LONG.get(word, word)
+        if word not in ("-i", "-mig", "-cgi"):
+            options[word] = True
+        elif words:
+            options[word] = words.pop(0)
+        else:
+            return {"incomplete": True}
+    return options
+
+
+def _choose(gpus, ids):
+    names = {
+        name.lower(): gpu for n, gpu in enumerate(gpus) for name in (str(n), gpu.uuid, gpu.pci_address, bus_id(gpu))
+    }
+    chosen = [names.get(name.lower()) for name in ids.split(",")]
+    return chosen if all(chosen) else []
+
+
+def _clients(state, gpu):
+    device = f"/dev/nvidia{state.gpus.index(gpu)}"
+    return [process for process in state.processes if device in process.devices]
+
+
+def _worked_on(state, gpu):
+    return any(process.command not in DAEMONS for process in _clients(state, gpu))
+
+
+def _reset_refusal(state, gpu):
+    if state.spec.virtual:
+        return "Not Supported"
+    return IN_USE if _clients(state, gpu) or kernel.module(state, "nvidia_drm") else None
+
+
+def _query(state, gpus, options):
+    return 0, [smi_xml.document(state, gpus.values(), sum(not (gpu.vfio or gpu.init_failed) for gpu in state.gpus))]
+
+
+def _list(state, gpus, options):
+    lines = []
+    for index, gpu in gpus.items():
+        lines.append(f"GPU {index}: {gpu.name} (UUID: {gpu.uuid})")
+        for n in range(gpu.compute_instances):
+            lines.append(f"  MIG {gpu.mig_profile}      Device  {n}: (UUID: MIG-{gpu.uuid[4:-1]}{n})")
+    return 0, lines
+
+
+def _set_mode(state, gpus, options):
+    verb = {"0": "disable", "1": "enable", "DISABLED": "disable", "ENABLED": "enable"}.get(options["-mig"])
+    if verb is None:
+        return 2, [BAD_ARGUMENTS]
+    wanted, lines = verb + "d", []
+    for gpu in gpus.values():
+        changes, needs_reset = gpu.mig != wanted, gpu.architecture == "Ampere"
+        busy = changes and (gpu.mig_instances or (not needs_reset and _worked_on(state, gpu)))
+        if not gpu.mig or busy:
+            lines.append(f"Unable to {verb} MIG Mode for GPU {bus_id(gpu)}: {IN_USE if gpu.mig else 'Not Supported'}")
+            return 255 if gpu.mig else 3, [*lines, "Terminating early due to previous errors."]
+        gpu.mig_pending = wanted
+        refusal = changes and needs_reset and _reset_refusal(state, gpu)
+        if refusal:
+            lines.append(f"Warning: MIG mode is in pending {verb} state for GPU {bus_id(gpu)}:{refusal}")
+            lines.append("Reboot the system or try nvidia-smi --gpu-reset to make MIG mode effective")
+        else:
+            if not (needs_reset and state.spec.reset_does_nothing):
+                gpu.mig = wanted
+            lines.append(f"{wanted.capitalize()} MIG Mode for GPU {bus_id(gpu)}")
+        kernel.event(state, "mig_mode", gpu=gpu.pci_address, current=gpu.mig, pending=wanted)
+    return 0, [*lines, "All done."]
+
+
+def _reset(state, gpus, options):
+    refused = [(gpu, _reset_refusal(state, gpu)) for gpu in gpus.values() if _reset_refusal(state, gpu)]
+    if refused and state.spec.virtual and state.spec.messages == "old":
+        return 3, [f"Resetting GPU {bus_id(refused[0][0])} is not supported."]
+    if refused:
+        lines = [f"  GPU {bus_id(gpu)}: {reason}" for gpu, reason in refused]
+        return 3 if state.spec.virtual else 255, ["The following GPUs could not be reset:", *lines]
+    for gpu in gpus.values():
+        if not state.spec.reset_does_nothing:
+            kernel.reset_gpu(gpu)
+        kernel.event(state, "gpu_reset", gpu=gpu.pci_address)
+    return 0, [*(f"GPU {bus_id(gpu)} was successfully reset." for gpu in gpus.values()), "All done."]
+
+
+def _mig(command):
+    def on_enabled_gpus(state, gpus, options):
+        if not any(gpu.mig for gpu in gpus.values()):
+            return 6, ["No MIG-supported devices found."]
+        enabled = {index: gpu for index, gpu in gpus.items() if gpu.mig == "enabled"}
+        return command(state, enabled, options) if enabled else (6, ["No MIG-enabled devices found."])
+
+    return on_enabled_gpus
+
+
+def _destroy(state, gpus, options):
+    what, field = ("compute", "compute_instances") if "-dci" in options else ("GPU", "mig_instances")
+    lines = []
+    for index, gpu in gpus.items():
+        count = getattr(gpu, field)
+        if not count:
+            continue
+        working = any(each.command not in DAEMONS and not each.unit for each in _clients(state, gpu))
+        if working or (what == "GPU" and gpu.compute_instances):
+            lines.append(f"Unable to destroy {what} instance ID  7 from GPU {index:2}: {IN_USE}")
+            return 19, [*lines, f"Failed to destroy {what} instances: {IN_USE}"]
+        lines += [f"Successfully destroyed {what} instance ID {7 + n:2} from GPU {index:2}" for n in range(count)]
+        setattr(gpu, field, 0)
+        kernel.event(state, "mig_destroy", gpu=gpu.pci_address, instances=what)
+    if lines:
+        return 0, lines
+    return 6, [f"No {'GPU' if state.spec.messages == 'old' else what} instances found: Not Found"]
+
+
+def _create(state, gpus, options):
+    profiles = [PROFILES.get(name, name) for name in options["-cgi"].split(",")]
+    if not all(name[:1].isdigit() and name[1:3] == "g." for name in profiles):
+        return 2, ["Failed to create GPU instances: Invalid Argument"]
+    lines = []
+    for index, gpu in gpus.items():
+        for profile in profiles:
+            if gpu.mig_instances * int(gpu.mig_profile[0]) + int(profile[0]) > 7:
+                return 255, [*lines, "Failed to create GPU instances: Insufficient Resources"]
+            lines.append(f"Successfully created GPU instance ID {7 + gpu.mig_instances:2} on GPU {index:2}")
+            gpu.mig_profile = profile
+            gpu.mig_instances += 1
+            gpu.compute_instances += "-C" in options
+        kernel.event(state, "mig_create", gpu=gpu.pci_address, profiles=profiles)
+    return 0, lines
+
+
+def _list_instances(state, gpus, options):
+    rows = [
+        f"| {index:3}  MIG {gpu.mig_profile:<12} 19 {7 + n:8} {n:8}:1 |"
+        for index, gpu in gpus.items()
+        for n in range(gpu.mig_instances)
+    ]
+    rule = "+" + "-" * 46 + "+"
+    return (
+        (0, [rule, f"| {'GPU instances:':<44} |", *rows, rule]) if rows else (6, ["No GPU instances found: Not Found"])
+    )
+
+
+COMMANDS = {
+    "": _list,
+    "-L": _list,
+    "-q -x": _query,
+    "-mig": _set_mode,
+    "-r": _reset,
+    "-dci mig": _mig(_destroy),
+    "-dgi mig": _mig(_destroy),
+    "-cgi mig": _mig(_create),
+    "-C -cgi mig": _mig(_create),
+    "-lgi mig": _mig(_list_instances),
+}

@@ -1,0 +1,52 @@
+"""What a stand-in node is made of. `Host.set` and `Host.set_gpu` change any of it later."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str = "NVIDIA A100-SXM4-40GB"
+    architecture: str = "Ampere"
+    mig: str | None = "disabled"  # or "enabled"; None: the card has no MIG
+    mig_pending: str | None = None  # None: the same as `mig`
+    mig_instances: int = 0
+    mig_profile: str = "1g.5gb"
+    lost: str | None = None  # off the bus until: "reboot", "power_cycle" or "never"
+    init_failed: bool = False  # silently left out by nvidia-smi, until a reboot
+    row_remap: str | None = None  # "pending" (until a reset) or "failed"
+    recovery_action: str = "None"  # "Reset" (until a reset), "Reboot", ...
+    vfio: bool = False
+    pci_address: str = ""  # as sysfs writes it; made up when empty, as is the UUID
+    uuid: str = ""
+
+
+@dataclass(frozen=True)
+class HostSpec:
+    gpus: list[Gpu] = field(default_factory=lambda: [Gpu()])
+    driver: str = "operator"  # or "host", "gke"
+    driver_version: str = "580.126.20"
+    virtual: bool = True
+    system_uuid: str = ""
+    runtime: str = "containerd"  # or "crio"
+    cgroups: str = "v2"  # or "v1"
+    cgroup_driver: str = "systemd"  # or "cgroupfs"
+    messages: str = "new"  # or "old": nvidia-smi's wording, and whether one lost GPU hides the rest
+    persistenced: bool = True  # a "host" driver comes with nvidia-persistenced.service
+    drm: bool = False  # a "host" driver also loads nvidia_drm
+    units: dict[str, bool] = field(default_factory=dict)  # services that hold the GPU: whether each returns at boot
+    toolkit_default_runtime: bool = False  # the toolkit makes nvidia the default runtime
+    toolkit_drop_in: bool = True  # False: it edits containerd's config.toml itself, as before v25.10
+
+    wedge_on_unload: bool = False  # nvidia_uvm hangs in its exit routine, on every boot
+    smi: str = "ok"  # "hang" (until a reboot) or "garbage"
+    version_mismatch: str | None = None  # "loaded": a reboot cures it; "disk": the module on disk is old too
+    nouveau: bool = False
+    fabric: str | None = None  # "ready", or "not_ready" until Fabric Manager is started
+    xids: list[int] = field(default_factory=list)  # logged for the first GPU during the first boot
+    reset_does_nothing: bool = False  # but claims success
+    mig_returns: bool = False  # after every boot, with no visible cause
+    mig_manager_layout: str | None = None  # a host nvidia-mig-manager.service applies it at boot, e.g. "all-1g.5gb"
+    gke_partition_size: str | None = None  # e.g. "1g.5gb"
+    shutdown_hangs: bool = False

@@ -1,0 +1,117 @@
+"""What the GPU Operator's driver container and container toolkit do to a node."""
+
+from pathlib import Path
+
+from . import kernel, smi, store, tree
+
+TOOLKIT = "usr/local/nvidia/toolkit"
+CONTAINERD = "etc/containerd/config.toml"
+CONTAINERD_DROP_IN = "etc/containerd/conf.d/99-nvidia.toml"
+CRIO_DROP_IN = "etc/crio/crio.conf.d/99-nvidia.conf"
+RUNTIMES = {"nvidia": "", "nvidia-cdi": ".cdi", "nvidia-legacy": ".legacy"}
+CRI = 'plugins."io.containerd.grpc.v1.cri".containerd'
+
+
+def start_driver(state, pod):
+    """Modules that are still loaded are reused, and the startup probe never looks at nvidia_uvm."""
+    if state.spec.driver != "operator":
+        return False
+    if state.driver_container:
+        return True
+    if kernel.load(state, "nvidia"):
+        return False
+    for name in ("nvidia_uvm", "nvidia_modeset"):
+        kernel.load(state, name)
+    state.driver_container = state.driver_mounted = state.driver_ran = True
+    state.driver_pod = list(pod)
+    state.driver_pid = kernel.spawn(state, "nvidia-driver", pod=state.driver_pod)
+    kernel.spawn(state, "nvidia-persistenced", kernel.all_devices(state), pod=state.driver_pod)
+    kernel.start_enabled_units(state)
+    return True
+
+
+def stop_driver(state):
+    """The container's SIGTERM handler: one attempt, and after a failure the modules and the mount stay."""
+    if state.spec.driver != "operator":
+        return "unloaded"
+    kernel.end_processes(state, lambda process: process.pod and process.pod == state.driver_pod)
+    state.driver_container = False
+    ours = [kernel.module(state, name) for name in ("nvidia_modeset", "nvidia_uvm", "nvidia_peermem", "nvidia")]
+    ours = [each for each in ours if each]
+    # A wedged module's -1 passes this test, as it does in the real script.
+    if any(kernel.refcount(state, each) > (len(ours) - 1 if each.name == "nvidia" else 0) for each in ours):
+        return "busy"
+    for each in ours:
+        result = kernel.unload(state, each.name)
+        if result != "unloaded":
+            return result
+    state.driver_mounted = False
+    return "unloaded"
+
+
+def validate_driver(state):
+    if state.spec.driver == "operator" and not state.driver_container:
+        return "failed to validate the driver, retrying after 5 seconds"
+    if state.spec.smi == "hang":
+        return "running command chroot with args [/run/nvidia/driver nvidia-smi]"
+    code, output = smi.run(state, ["-L"])
+    lost = [line for line in output.splitlines() if line.startswith("Unable to determine")]
+    if code or lost:
+        return "\n".join(lost) or output.strip()
+    if kernel.load(state, "nvidia_uvm"):
+        return "error creating device node nvidia-uvm: failed to determine major: invalid device node"
+    return None
+
+
+def _containerd(default="runc", imports="", runtimes=""):
+    return f"""{imports}version = 2
+
+[{CRI}]
+  default_runtime_name = "{default}"
+
+[{CRI}.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+
+[{CRI}.runtimes.runc.options]
+  SystemdCgroup = true
+{runtimes}"""
+
+
+def write_plain_runtime_config(root, spec):
+    if spec.runtime == "containerd":
+        store.write(root, CONTAINERD, _containerd())
+    else:
+        store.write(root, "etc/crio/crio.conf.d/00-default.conf", '[crio.runtime]\ndefault_runtime = "crun"\n')
+
+
+def install_toolkit(root, state):
+    spec = state.spec
+    binaries = {name: f"/{TOOLKIT}/nvidia-container-runtime{suffix}" for name, suffix in RUNTIMES.items()}
+    for path in (*binaries.values(), f"/{TOOLKIT}/nvidia-ctk", f"/{TOOLKIT}/nvidia-container-runtime-hook"):
+        store.write(root, path[1:], tree.Program("#!/bin/sh\nexit 1\n"))
+    store.write(root, "run/cdi/management.nvidia.com-gpu.yaml", "cdiVersion: 0.5.0\nkind: management.nvidia.com/gpu\n")
+    state.toolkit_running = True
+    if spec.runtime != "containerd":
+        text = '[crio.runtime]\n  default_runtime = "nvidia"\n' if spec.toolkit_default_runtime else ""
+        for name, path in binaries.items():
+            text += f'\n[crio.runtime.runtimes.{name}]\n  runtime_path = "{path}"\n  runtime_type = "oci"\n'
+        store.write(root, CRIO_DROP_IN, text)
+        return
+    runtimes = "".join(
+        f'\n[{CRI}.runtimes.{name}]\n  runtime_type = "io.containerd.runc.v2"\n'
+        f'\n[{CRI}.runtimes.{name}.options]\n  BinaryName = "{path}"\n  SystemdCgroup = true\n'
+        for name, path in binaries.items()
+    )
+    config = _containerd("nvidia" if spec.toolkit_default_runtime else "runc", runtimes=runtimes)
+    if spec.toolkit_drop_in:
+        store.write(root, CONTAINERD_DROP_IN, config)
+        config = _containerd(imports='imports = ["/etc/containerd/conf.d/*.toml"]\n')
+    store.write(root, CONTAINERD, config)
+
+
+def remove_toolkit(root, state):
+    """The clean SIGTERM path. The toolkit's folder and its CDI specs stay."""
+    state.toolkit_running = False
+    for path in (CONTAINERD_DROP_IN, CRIO_DROP_IN):
+        Path(root, path).unlink(missing_ok=True)
+    write_plain_runtime_config(root, state.spec)

@@ -1,0 +1,232 @@
+"""The files that a state shows: procfs, sysfs, and what the driver's owner installed."""
+
+from . import kernel
+
+RELEASE = "6.8.0-1021-generic"
+DRIVER_ROOT = "run/nvidia/driver"
+GKE_ROOT = "home/kubernetes/bin/nvidia"
+FOLDER = None
+
+
+class Link(str):
+    pass
+
+
+class Program(str):
+    pass
+
+
+CHROOT = Program("""#!/bin/sh
+# Stands in for chroot: runs the program found below the new root, and tells it which root that is.
+root=${LAB_CHROOT:-}${1%/}
+[ -d "$root/" ] || { echo "chroot: cannot change root directory to '$1': No such file or directory" >&2; exit 125; }
+name=$2
+shift 2
+case $name in /*) folders=/ ;; *) folders=$PATH ;; esac
+IFS=:
+for folder in $folders; do
+    if [ -f "$root$folder/$name" ]; then LAB_CHROOT=$root exec "$root$folder/$name" "$@"; fi
+done
+echo "chroot: failed to run command '$name': No such file or directory" >&2
+exit 127
+""")
+
+
+def program(name):
+    """Works only in the sandbox. It skips the package's __init__, to start fast."""
+    return Program(f"""#!/usr/local/bin/python3 -IS
+import sys
+sys.modules["host"] = type(sys)("host")
+sys.modules["host"].__path__ = ["/.lab/code"]
+from host.programs import main
+sys.exit(main({name!r}, sys.argv[1:]))
+""")
+
+
+def files(state):
+    """Content by path."""
+    parts = (_system, _modules, _driver_procfs, _pci, _processes, _installed, _operator_run, _mig_services)
+    return {path: content for part in parts for path, content in part(state)}
+
+
+def _system(state):
+    yield "etc/passwd", "root:x:0:0:root:/tmp:/bin/sh\n"
+    yield "etc/group", "root:x:0:\n"
+    yield "etc/os-release", 'NAME="Ubuntu"\nID=ubuntu\nVERSION_ID="24.04"\nPRETTY_NAME="Ubuntu 24.04.2 LTS"\n'
+    for folder in ("bin", "sbin", "lib"):
+        yield folder, Link(f"usr/{folder}")
+    yield "var/run", Link("/run")
+    yield "var/log/pods", FOLDER
+    yield "run/systemd/system", FOLDER
+    for path in ("bin/systemctl", "bin/sync", "bin/umount", "sbin/rmmod", "sbin/modprobe", "sbin/modinfo"):
+        yield f"usr/{path}", program(path.split("/")[1])
+    yield "usr/sbin/chroot", CHROOT
+    yield "proc/sys/kernel/random/boot_id", state.boot_id + "\n"
+    yield "proc/sys/kernel/osrelease", RELEASE + "\n"
+    yield "proc/sysrq-trigger", ""
+    yield "proc/cpuinfo", f"processor\t: 0\nflags\t\t: fpu sse2{' hypervisor' * state.spec.virtual}\n"
+    yield "sys/class/dmi/id/product_uuid", state.spec.system_uuid + "\n"
+    for hierarchy in ("",) if state.spec.cgroups == "v2" else ("systemd/", "memory/", "pids/"):
+        yield f"sys/fs/cgroup/{hierarchy}cgroup.procs", ""
+    yield "dev/kmsg", "".join(state.kmsg)
+    mounts = [("/", "ext4", "/dev/root"), ("/run", "tmpfs", "tmpfs")]
+    if state.driver_mounted:
+        mounts += [(f"/{DRIVER_ROOT}", "overlay", "overlay"), (f"/{DRIVER_ROOT}/var/log", "ext4", "/dev/root")]
+    info = (f"{20 + n} 1 0:{n} / {at} rw shared:{n + 1} - {fs} {dev} rw\n" for n, (at, fs, dev) in enumerate(mounts))
+    yield "proc/1/mountinfo", "".join(info)
+    yield "proc/1/comm", "systemd\n"
+    yield "proc/1/cgroup", "0::/init.scope\n"
+    for unit in state.units:
+        yield from _unit_files(unit.name, unit.enabled)
+
+
+def _unit_files(name, enabled):
+    yield f"usr/lib/systemd/system/{name}", f"[Service]\nExecStart=/usr/bin/{name.removesuffix('.service')}\n"
+    if enabled:
+        yield f"etc/systemd/system/multi-user.target.wants/{name}", Link(f"/usr/lib/systemd/system/{name}")
+
+
+def _modules(state):
+    lines = []
+    for each in state.modules:
+        count, users = kernel.refcount(state, each), kernel.dependents(state, each.name)
+        word, sign = {"live": ("Live", ""), "going": ("Unloading", "-"), "coming": ("Loading", "+")}[each.state]
+        taint = "" if each.name in ("overlay", "nouveau") else "OE"
+        used_by = "".join(f"{user}," for user in users) or "-"
+        flags = f" ({taint}{sign})" if taint else ""
+        lines.append(f"{each.name} 2166784 {count} {used_by} {word} 0xffffffffc099b000{flags}\n")
+        folder = f"sys/module/{each.name}"
+        yield f"{folder}/initstate", each.state + "\n"
+        yield f"{folder}/refcnt", f"{count}\n"
+        yield f"{folder}/taint", taint + "\n"
+        yield f"{folder}/holders", FOLDER
+        for user in users:
+            yield f"{folder}/holders/{user}", Link(f"../../{user}")
+        if each.name in kernel.NEEDS:
+            yield f"{folder}/version", kernel.loaded_version(state) + "\n"
+        if each.drives or each.name == "nvidia":
+            yield f"{folder}/drivers/pci:{each.name}", Link(f"../../../bus/pci/drivers/{each.name}")
+    yield "proc/modules", "".join(lines)
+
+
+def _driver_procfs(state):
+    majors = ["  1 mem", "  5 /dev/tty"]
+    if kernel.module(state, "nvidia"):
+        majors += ["195 nvidia", "195 nvidiactl", "238 nvidia-caps"]
+        version = f"NVIDIA UNIX Open Kernel Module for x86_64  {kernel.loaded_version(state)}  Release Build"
+        yield "proc/driver/nvidia/version", f"NVRM version: {version}\nGCC version:  gcc version 13.3.0\n"
+        for minor, gpu in enumerate(state.gpus):
+            if not gpu.vfio:
+                facts = {"Model": gpu.name, "GPU UUID": gpu.uuid, "Bus Location": gpu.pci_address}
+                facts.update({"Device Minor": minor, "GPU Excluded": "No"})
+                text = "".join(f"{key}: \t {value}\n" for key, value in facts.items())
+                yield f"proc/driver/nvidia/gpus/{gpu.pci_address}/information", text
+        for device in kernel.all_devices(state):
+            yield device[1:], ""
+    # A wedged nvidia_uvm has already given up its character device.
+    if kernel.is_live(state, "nvidia_uvm"):
+        majors.append("510 nvidia-uvm")
+        yield "dev/nvidia-uvm", ""
+    yield "proc/devices", "Character devices:\n" + "\n".join(majors) + "\n\nBlock devices:\n259 blkext\n"
+
+
+def _pci(state):
+    bound = next((name for name in ("nvidia", "nouveau") if kernel.module(state, name)), None)
+    devices = [("0000:00:00.0", 0x8086, 0x060000, None, False)]
+    devices += [(gpu.pci_address, 0x10DE, 0x030200, "vfio-pci" if gpu.vfio else bound, gpu.lost) for gpu in state.gpus]
+    for address, vendor, kind, driver, lost in devices:
+        folder = f"sys/devices/pci0000:00/{address}"
+        yield f"sys/bus/pci/devices/{address}", Link(f"../../../devices/pci0000:00/{address}")
+        # These are cached by the kernel, so they stay plausible when the card is gone. Only config tells.
+        yield f"{folder}/vendor", f"{vendor:#06x}\n"
+        yield f"{folder}/device", "0x20b0\n"
+        yield f"{folder}/class", f"{kind:#08x}\n"
+        header = vendor.to_bytes(2, "little") + b"\xb0\x20\x06\x04\x10\x00\xa1" + kind.to_bytes(3, "little")
+        yield f"{folder}/config", b"\xff" * 64 if lost else header.ljust(64, b"\0")
+        if driver:
+            yield f"sys/bus/pci/drivers/{driver}", FOLDER
+            yield f"{folder}/driver", Link(f"../../../bus/pci/drivers/{driver}")
+
+
+def _processes(state):
+    for process in state.processes:
+        folder, name = f"proc/{process.pid}", process.command[:15]
+        yield f"{folder}/comm", name + "\n"
+        yield f"{folder}/cmdline", f"/usr/bin/{process.command}\0"
+        yield f"{folder}/stat", f"{process.pid} ({name}) {process.status} 1 {process.pid}{' 0' * 47}\n"
+        yield f"{folder}/cgroup", _cgroup(state.spec, process)
+        mapped = [f"/usr/bin/{process.command}", *(process.devices if process.mapped else ())]
+        yield f"{folder}/maps", "".join(f"7f2a00000000-7f2a00200000 rw-s 00000000 00:05 812    {p}\n" for p in mapped)
+        for number, target in enumerate(["/dev/null"] * 3 + ([] if process.mapped else process.devices)):
+            yield f"{folder}/fd/{number}", Link(target)
+        if process.pod:
+            yield f"var/log/pods/{'_'.join(process.pod)}", FOLDER
+
+
+def _cgroup(spec, process):
+    container = f"{process.pid:064x}"
+    if process.pod and spec.cgroup_driver == "systemd":
+        pod = f"kubepods-burstable-pod{process.pod[2].replace('-', '_')}.slice"
+        prefix = "crio" if spec.runtime == "crio" else "cri-containerd"
+        path = f"/kubepods.slice/kubepods-burstable.slice/{pod}/{prefix}-{container}.scope"
+    elif process.pod:
+        path = f"/kubepods/burstable/pod{process.pod[2]}/{container}"
+    else:
+        path = f"/system.slice/{process.unit}" if process.unit else "/user.slice/user-1000.slice/session-3.scope"
+    if spec.cgroups == "v2":
+        return f"0::{path}\n"
+    return f"11:memory:{path}\n5:cpuset:/\n1:name=systemd:{path}\n0::/\n"
+
+
+def _installed(state):
+    spec = state.spec
+    modules = f"lib/modules/{RELEASE}/updates/dkms"
+    if spec.driver == "host":
+        programs, libraries, modules = "usr/bin", "usr/lib64", f"usr/{modules}"
+    elif spec.driver == "gke":
+        programs, libraries, modules = f"{GKE_ROOT}/bin", f"{GKE_ROOT}/lib64", f"{GKE_ROOT}/drivers"
+    elif state.driver_container:
+        programs, libraries = f"{DRIVER_ROOT}/usr/bin", f"{DRIVER_ROOT}/usr/lib/x86_64-linux-gnu"
+        modules = f"{DRIVER_ROOT}/{modules}"
+        yield f"{DRIVER_ROOT}/usr/sbin/modinfo", program("modinfo")
+    else:
+        return
+    yield f"{programs}/nvidia-smi", program("nvidia-smi")
+    yield f"{libraries}/libnvidia-ml.so.{spec.driver_version}", "\x7fELF"
+    yield f"{libraries}/libnvidia-ml.so.1", Link(f"libnvidia-ml.so.{spec.driver_version}")
+    for name in kernel.NEEDS:
+        yield f"{modules}/{name.replace('_', '-')}.ko", f"\x7fELF\0version={disk_version(state)}\0name={name}\0"
+
+
+def disk_version(state):
+    return kernel.loaded_version(state) if state.spec.version_mismatch == "disk" else state.spec.driver_version
+
+
+def _operator_run(state):
+    if state.driver_ran:
+        # The driver container never removes this file.
+        yield "run/nvidia/nvidia-driver.state", "3735928559\n"
+        yield DRIVER_ROOT, FOLDER
+    if state.driver_mounted:
+        yield "run/nvidia/nvidia-driver.pid", f"{state.driver_pid}\n"
+        yield f"{DRIVER_ROOT}/var/log/syslog", "The host's own log, seen through the recursive mount.\n"
+    if state.driver_container:
+        yield "run/nvidia/validations/.driver-ctr-ready", ""
+    if state.toolkit_running:
+        on_host = state.spec.driver == "host"
+        root = {"host": "/", "gke": f"/{GKE_ROOT}"}.get(state.spec.driver, f"/{DRIVER_ROOT}")
+        yield (
+            "run/nvidia/validations/driver-ready",
+            f"IS_HOST_DRIVER={str(on_host).lower()}\nNVIDIA_DRIVER_ROOT={root}\n",
+        )
+        yield "run/nvidia/validations/toolkit-ready", ""
+        yield "run/nvidia/toolkit/toolkit.pid", "900\n"
+
+
+def _mig_services(state):
+    if state.spec.mig_manager_layout:
+        yield from _unit_files("nvidia-mig-manager.service", enabled=True)
+        setting = f'[Service]\nEnvironment="MIG_PARTED_SELECTED_CONFIG={state.spec.mig_manager_layout}"\n'
+        yield "etc/systemd/system/nvidia-mig-manager.service.d/override.conf", setting
+    if state.spec.gke_partition_size:
+        yield "etc/nvidia/gpu_config.json", f'{{"GPUPartitionSize": "{state.spec.gke_partition_size}"}}\n'

@@ -1,0 +1,78 @@
+"""Stand-in nodes, and a way to run a module on one. Modules run only inside the node's sandbox."""
+
+import itertools
+import json
+import subprocess
+import zipfile
+from pathlib import Path
+
+import ansible
+import pytest
+from lab.host import Host, HostSpec
+
+PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
+# The sandbox's Python has no Ansible, so the module and its imports are put in its /tmp, much as Ansible would.
+LAUNCH = (
+    "import runpy, sys; sys.path.insert(0, '/tmp/code.zip'); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+@pytest.fixture
+def make_host(tmp_path):
+    """`make_host(driver="host", gpus=[Gpu()], ...)` takes the fields of a HostSpec, or a HostSpec."""
+    hosts = []
+
+    def make(spec=None, **fields):
+        hosts.append(Host.create(tmp_path / f"node {len(hosts)}", spec or HostSpec(**fields)))
+        return hosts[-1]
+
+    yield make
+    for host in hosts:
+        host.halt()
+
+
+@pytest.fixture(scope="session")
+def module_code(tmp_path_factory):
+    archive = tmp_path_factory.mktemp("modules") / "code.zip"
+    core, ours = Path(ansible.__file__).parent, "ansible_collections/gpufleet/ops/plugins"
+    with zipfile.PyZipFile(archive, "w") as code:
+        code.writepy(core / "module_utils", "ansible")
+        code.writestr("ansible/__init__.py", "")
+        for folder in ("modules", "module_utils"):
+            for path in (PLUGINS / folder).rglob("*.py"):
+                code.write(path, f"{ours}/{path.relative_to(PLUGINS)}")
+        parts = ours.split("/")
+        for package in (*itertools.accumulate(parts, "{}/{}".format), f"{ours}/modules", f"{ours}/module_utils"):
+            code.writestr(f"{package}/__init__.py", "")
+    return archive
+
+
+@pytest.fixture
+def run_module(module_code, tmp_path_factory):
+    """`run_module(host, name, args)` returns the module's result, with `failed` and `changed` always present.
+
+    `view="ssh"` runs it as over SSH instead of in the helper pod.
+    """
+    scratch = tmp_path_factory.mktemp("scratch")
+    (scratch / "code.zip").hardlink_to(module_code)
+
+    def run(host, name, args=None, check=False, diff=False, view="pod", timeout=60):
+        args = {**(args or {}), "_ansible_check_mode": check, "_ansible_diff": diff}
+        env = {"GPUFLEET_HOST_ROOT": "/host"} if view == "pod" else {}
+        # Through a pipe, so that a child which keeps the module's output open holds up the result, as it would an exec.
+        script = 'python3 -c "$1" "$2" 2>&1 | cat'
+        argv = ["sh", "-c", script, "sh", LAUNCH, f"ansible_collections.gpufleet.ops.plugins.modules.{name}"]
+        done = subprocess.run(
+            host.sandbox(argv, env=env, view=view, scratch=scratch),
+            input=json.dumps({"ANSIBLE_MODULE_ARGS": args}),
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=False,
+        )
+        try:
+            return {"failed": False, "changed": False, **json.loads(done.stdout)}
+        except ValueError:
+            pytest.fail(f"{name} gave no result:\n{done.stdout}{(host.root / '.lab/sandboxes.log').read_text()}")
+
+    return run
