@@ -1,0 +1,21 @@
+---
+operator:
+  image: nvidia/gpu-operator:v26.3.3
+  cleanupCRD: false
+nfd: {enabled: true}
+driver:
+  enabled: true
+  upgradePolicy: {autoUpgrade: true}
+mig: {strategy: single}
+migManager:
+  enabled: true
+  config: {default: all-disabled}
+hostPaths: {rootFS: /, driverInstallDir: /run/nvidia/driver}
+toolkit: {enabled: true, installDir: /usr/local/nvidia}
+cdi: {enabled: true}
+devicePlugin: {enabled: true}
+gfd: {enabled: true}
+dcgm: {enabled: false}
+dcgmExporter: {enabled: true}
+nodeStatusExporter: {enabled: false}
+sandboxWorkloads: {enabled: false}

@@ -1,0 +1,38 @@
+"""Gives each node a machine on its platform, starting that platform's emulator when it is first needed."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from . import power
+
+_EMULATORS = {"eks": "Ec2", "gke": "Gce", "metal-redfish": "Redfish", "metal-ipmi": "Ipmi", "ssh": "Sshd"}
+_POOL_LABELS = {"eks": "eks.amazonaws.com/nodegroup", "gke": "cloud.google.com/gke-nodepool"}
+
+
+class Machines:
+    def __init__(self, folder, reboot):
+        self.emulators = {}
+        self._folder = folder
+        self._reboot = reboot
+        self._stack = ExitStack()
+
+    def add(self, spec, host) -> power.Machine:
+        if spec.platform == "plain":
+            return power.Machine()
+        if spec.platform not in self.emulators:
+            folder = self._folder / spec.platform
+            folder.mkdir(parents=True)
+            emulator = getattr(power, _EMULATORS[spec.platform])(folder, self._reboot)
+            self.emulators[spec.platform] = self._stack.enter_context(emulator)
+        machine = self.emulators[spec.platform].add(spec.name, host.system_uuid, host=host)
+        if spec.platform in _POOL_LABELS:
+            machine.labels.setdefault(_POOL_LABELS[spec.platform], "gpu" if spec.host.gpus else "cpu")
+        return machine
+
+    @property
+    def env(self) -> dict:
+        return {name: str(value) for emulator in self.emulators.values() for name, value in emulator.env.items()}
+
+    def stop(self):
+        self._stack.close()

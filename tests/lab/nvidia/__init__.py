@@ -1,0 +1,28 @@
+"""Stand-ins for NVIDIA's GPU Operator, its operands and Node Feature Discovery."""
+
+from __future__ import annotations
+
+from ..pods import Program, role_of
+from . import gfd, mig_manager, nfd, operands, operator
+
+# By the name of the pod's first container.
+_PROGRAMS = {
+    "gpu-operator": operator.OperatorPod,
+    "cleanup-crd": operator.CleanupCrd,
+    "master": nfd.MasterPod,
+    "worker": nfd.Worker,
+    "nfd-master": nfd.Prune,
+    "nvidia-driver-ctr": operands.Driver,
+    "nvidia-container-toolkit-ctr": operands.Toolkit,
+    "nvidia-device-plugin": operands.DevicePlugin,
+    "nvidia-dcgm-exporter": operands.DcgmExporter,
+    "nvidia-operator-validator": operands.Validator,
+    "nvidia-cuda-validator": operands.CudaValidator,
+    "gpu-feature-discovery": gfd.Gfd,
+    "nvidia-mig-manager": mig_manager.MigManager,
+}
+
+
+def program_for(pod) -> type[Program]:
+    ours = role_of(pod) in ("operator", "operand", "driver")
+    return _PROGRAMS.get(pod["spec"]["containers"][0]["name"], Program) if ours else Program

@@ -1,0 +1,127 @@
+"""The objects that the operator makes for a ClusterPolicy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..cluster import owner
+
+IMAGE = "nvidia/operand:v26.3.3"
+DEPLOY = "nvidia.com/gpu.deploy."
+TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
+
+
+@dataclass(frozen=True)
+class Operand:
+    section: str
+    deploy_label: str
+    daemon_set: str
+    account: str
+    container: str
+    config_maps: tuple = ()
+    init: tuple = ("toolkit-validation",)
+    cluster_role: bool = True
+    needs_runtime: bool = True
+    host_pid: bool = False
+    part_of: str = ""
+
+
+# fmt: off
+OPERANDS = (
+    Operand("driver", "driver", "nvidia-driver-daemonset", "nvidia-driver", "nvidia-driver-ctr",
+            ("nvidia-driver-startup-probe",), ("k8s-driver-manager",), needs_runtime=False, host_pid=True),
+    Operand("toolkit", "container-toolkit", "nvidia-container-toolkit-daemonset", "nvidia-container-toolkit",
+            "nvidia-container-toolkit-ctr", ("nvidia-container-toolkit-entrypoint",), ("driver-validation",),
+            cluster_role=False, needs_runtime=False, host_pid=True),
+    Operand("validator", "operator-validator", "nvidia-operator-validator", "nvidia-operator-validator",
+            "nvidia-operator-validator", part_of="gpu-operator",
+            init=("driver-validation", "toolkit-validation", "cuda-validation", "plugin-validation")),
+    Operand("devicePlugin", "device-plugin", "nvidia-device-plugin-daemonset", "nvidia-device-plugin",
+            "nvidia-device-plugin", ("nvidia-device-plugin-entrypoint",)),
+    Operand("devicePlugin", "device-plugin", "nvidia-device-plugin-mps-control-daemon",
+            "nvidia-device-plugin-mps-control-daemon", "mps-control-daemon-ctr",
+            init=("toolkit-validation", "mps-control-daemon-mounts"), host_pid=True),
+    Operand("dcgmExporter", "dcgm-exporter", "nvidia-dcgm-exporter", "nvidia-dcgm-exporter", "nvidia-dcgm-exporter",
+            cluster_role=False),
+    Operand("gfd", "gpu-feature-discovery", "gpu-feature-discovery", "nvidia-gpu-feature-discovery",
+            "gpu-feature-discovery", part_of="nvidia-gpu"),
+    Operand("migManager", "mig-manager", "nvidia-mig-manager", "nvidia-mig-manager", "nvidia-mig-manager",
+            ("nvidia-mig-manager-entrypoint", "default-mig-parted-config", "default-gpu-clients"), host_pid=True),
+)
+# fmt: on
+
+
+def desired(policy: dict, namespace: str) -> list[dict]:
+    """In the order of their making: a pod cannot be made before its account and runtime class."""
+    owners = [owner("ClusterPolicy", "nvidia.com/v1", policy)]
+
+    def make(kind, name, labels=None, **fields):
+        metadata = {"name": name, "labels": labels or {}, "ownerReferences": owners}
+        if not kind.startswith(("Cluster", "Runtime")):
+            metadata["namespace"] = namespace
+        return {"kind": kind, "metadata": metadata, **fields}
+
+    def service(name):
+        return make("Service", name, {"app": name}, spec={"selector": {"app": name}, "ports": [{"port": 9400}]})
+
+    objects = [service("gpu-operator")]
+    for name in ("nvidia", "nvidia-cdi", "nvidia-legacy"):
+        objects.append(make("RuntimeClass", name, {"app.kubernetes.io/component": "gpu-operator"}, handler=name))
+    for operand in OPERANDS:
+        if not policy["spec"].get(operand.section, {}).get("enabled", True):
+            continue
+        app = {"app": operand.daemon_set}
+        if operand.section == "driver":
+            app["app.kubernetes.io/component"] = "nvidia-driver"
+        marks = app if operand.section == "dcgmExporter" else None
+        objects.append(make("ServiceAccount", operand.account, marks))
+        for kind in ("Role", "ClusterRole") if operand.cluster_role else ("Role",):
+            role = {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": operand.account}
+            subjects = [{"kind": "ServiceAccount", "name": operand.account, "namespace": namespace}]
+            objects.append(make(kind, operand.account, marks))
+            objects.append(make(f"{kind}Binding", operand.account, marks, roleRef=role, subjects=subjects))
+        objects += [
+            make("ConfigMap", name, None if name.startswith("default-") else app) for name in operand.config_maps
+        ]
+        if operand.section == "dcgmExporter":
+            objects.append(service(operand.daemon_set))
+        spec = _daemon_set(operand, app, policy["spec"])
+        objects.append(make("DaemonSet", operand.daemon_set, spec["template"]["metadata"]["labels"], spec=spec))
+    return objects
+
+
+def _daemon_set(operand: Operand, app: dict, policy: dict) -> dict:
+    labels = {**app, "app.kubernetes.io/managed-by": "gpu-operator", "helm.sh/chart": "gpu-operator-v26.3.3"}
+    if operand.part_of:
+        labels["app.kubernetes.io/part-of"] = operand.part_of
+    if operand.section == "driver":
+        labels["nvidia.com/precompiled"] = "false"
+    selector = {DEPLOY + operand.deploy_label: "true"}
+    if "mps" in operand.container:
+        selector["nvidia.com/mps.capable"] = "true"
+    env = {
+        "MIG_STRATEGY": policy.get("mig", {}).get("strategy", "single"),
+        "HOST_TOOLKIT": "" if policy.get("toolkit", {}).get("enabled", True) else "true",
+    }
+    container = {
+        "name": operand.container,
+        "image": IMAGE,
+        "securityContext": {"privileged": True},
+        "env": [{"name": name, "value": value} for name, value in env.items()],
+    }
+    pod = {
+        "serviceAccountName": operand.account,
+        "priorityClassName": "system-node-critical",
+        "nodeSelector": selector,
+        "tolerations": TOLERATIONS,
+        "hostPID": operand.host_pid,
+        "runtimeClassName": "nvidia" if operand.needs_runtime else None,
+        "initContainers": [{"name": name, "image": IMAGE} for name in operand.init],
+        "containers": [container],
+        "volumes": [{"name": "run-nvidia", "hostPath": {"path": "/run/nvidia"}}],
+    }
+    return {
+        "selector": {"matchLabels": {"app": operand.daemon_set}},
+        "updateStrategy": {"type": "OnDelete" if operand.section == "driver" else "RollingUpdate"},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }

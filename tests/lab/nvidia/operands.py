@@ -1,0 +1,192 @@
+"""The operands' behaviour on a node. Each gets as far as the host and the other operands allow."""
+
+from __future__ import annotations
+
+from ..cluster import owner
+from ..pods import RUNNING, SUCCEEDED, Program, crashing, gpu_request, initializing, role_of
+from .objects import DEPLOY, IMAGE
+from .operator import UPGRADE_ENABLED
+
+GPU = "nvidia.com/gpu"
+_MIG_EMPTY = (
+    "error starting plugins: error getting plugins: unable to create plugins: error building device map: "
+    "invalid MIG configuration: at least one device with migEnabled=true was not configured correctly"
+)
+
+
+class Operand(Program):
+    """Waits for the validator's `toolkit-ready`, then starts once. What happens later does not stop it."""
+
+    started = False
+
+    def step(self):
+        if not self.started:
+            state = self.wait() or self.start() or RUNNING
+            self.started = state == RUNNING
+            return state
+        return RUNNING
+
+    def wait(self):
+        if "toolkit" not in self.node.validated:
+            return initializing()
+        return None if self.node.driver_loaded() else crashing("failed to initialize NVML: Driver Not Loaded")
+
+    def start(self):
+        return None
+
+    def visible_gpus(self):
+        return [gpu for gpu in self.node.host.gpus() if not (gpu.lost or gpu.vfio or gpu.init_failed)]
+
+    def validate_driver(self):
+        if self.node.spec.host.driver == "operator" and not self.node.running(Driver):
+            return initializing()
+        error = self.node.host.validate_driver()
+        return crashing(error, init=0) if error else None
+
+
+class Driver(Operand):
+    managed = False
+
+    def wait(self):
+        """The init container, driver-manager."""
+        node = self.node
+        if self.managed:
+            return None
+        live = node.api.get("Node", node.name)
+        if node.spec.host.driver == "host":
+            node.cluster.relabel(live, {DEPLOY + "driver": "pre-installed"})
+            return initializing()
+        if node.driver_loaded():
+            self._evict_gpu_pods()
+        if live["spec"].get("unschedulable") and live["metadata"].get("annotations", {}).get(UPGRADE_ENABLED) != "true":
+            node.log.add("driver_manager", node.name, action="uncordon")
+            node.api.patch("Node", node.name, {"spec": {"unschedulable": None}})
+        self.managed = True
+        return None
+
+    def start(self):
+        if not self.node.host.start_driver_container((self.namespace, self.name, self.uid)):
+            return crashing("modprobe: ERROR: could not insert 'nvidia': No such device")
+        return None
+
+    def stop(self):
+        if not self.started:
+            return True
+        # Its daemons take a moment to stop, in which operands that were deleted with it let go of the GPU.
+        others = [each for each in self.node.programs.values() if each.holding and not each.ended]
+        if any(role_of(each.pod) == "operand" for each in others) and not self.passed("daemons", 3):
+            return False
+        outcome = self.node.host.stop_driver_container()
+        self.node.log.add("driver_stopped", self.node.name, outcome=outcome)
+        self.unkillable = outcome == "wedged"
+        return True
+
+    def _evict_gpu_pods(self):
+        for each in self.node.running(Program):
+            if gpu_request(each.pod):
+                self.node.log.add("driver_manager", self.node.name, action="evict", name=each.name)
+                self.node.api.delete("Pod", each.name, each.namespace)
+
+
+class Toolkit(Operand):
+    def wait(self):
+        return self.validate_driver()
+
+    def start(self):
+        self.node.host.install_toolkit()
+
+    def stop(self):
+        if self.started:
+            self.node.host.remove_toolkit()
+        return True
+
+
+class Validator(Operand):
+    cuda_pod = None
+
+    def wait(self):
+        node = self.node
+        if state := self.validate_driver():
+            return state
+        if not (self.env("HOST_TOOLKIT") or node.running(Toolkit)):
+            return initializing(1)
+        if "toolkit" not in node.validated:
+            node.validated.add("toolkit")
+            node.cluster.soon(node.sync)
+        self.cuda_pod = self.cuda_pod or self._start_cuda_pod()
+        cuda = node.programs.get(self.cuda_pod)
+        if not cuda or cuda.state != SUCCEEDED:
+            if self.cuda_pod not in node.pods and self.passed(f"cuda-{self.cuda_pod}", 3):
+                self.cuda_pod = None
+                node.cluster.soon(node.sync, 1)
+            return initializing(2)
+        return None if any(node.resources.values()) else initializing(3)
+
+    def stop(self):
+        self.node.validated.clear()
+        return True
+
+    def _start_cuda_pod(self) -> str | None:
+        policies = self.node.cluster.all("ClusterPolicy")
+        if not policies:
+            return None
+        delete_cuda_pods(self.node)
+        name = "nvidia-cuda-validator"
+        metadata = {
+            "generateName": f"{name}-",
+            "namespace": self.namespace,
+            "labels": {"app": name},
+            "ownerReferences": [owner("ClusterPolicy", "nvidia.com/v1", policies[0])],
+        }
+        spec = {
+            "nodeName": self.node.name,
+            "restartPolicy": "OnFailure",
+            "serviceAccountName": self.pod["spec"]["serviceAccountName"],
+            "tolerations": self.pod["spec"]["tolerations"],
+            "initContainers": [{"name": "cuda-validation", "image": IMAGE}],
+            "containers": [{"name": name, "image": IMAGE}],
+        }
+        return self.node.api.create({"kind": "Pod", "metadata": metadata, "spec": spec})["metadata"]["uid"]
+
+
+class CudaValidator(Program):
+    def step(self):
+        if self.node.host.usable_gpus():
+            return SUCCEEDED
+        return crashing("Failed to allocate device vector A (error code no CUDA-capable device is detected)!", init=0)
+
+
+def delete_cuda_pods(node):
+    for each in list(node.programs.values()):
+        if isinstance(each, CudaValidator):
+            node.api.delete("Pod", each.name, each.namespace)
+
+
+class DevicePlugin(Operand):
+    """It counts devices when it starts, so a GPU that is lost later is still advertised."""
+
+    def start(self):
+        gpus = self.visible_gpus()
+        sliced = [gpu for gpu in gpus if gpu.mig == "enabled"]
+        whole, slices = len(gpus) - len(sliced), sum(gpu.mig_instances for gpu in sliced)
+        strategy = self.env("MIG_STRATEGY")
+        if strategy == "single" and not all(gpu.mig_instances for gpu in sliced):
+            return crashing(_MIG_EMPTY)
+        if strategy == "single" and sliced and whole:
+            return crashing("all devices on the node must be configured with the same migEnabled value")
+        if strategy == "mixed":
+            self.node.advertise({GPU: whole, **({"nvidia.com/mig-1g.5gb": slices} if slices else {})})
+        else:
+            self.node.advertise({GPU: whole + slices if strategy == "single" else len(gpus)})
+        self.hold()
+        return None
+
+    def stop(self):
+        if self.started:
+            self.node.advertise({})
+        return True
+
+
+class DcgmExporter(Operand):
+    def start(self):
+        self.hold()

@@ -1,0 +1,77 @@
+"""Runs of the real ansible-playbook against a lab."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .processes import kill
+from .tools import CHECKOUT
+
+
+@dataclass(frozen=True)
+class Result:
+    rc: int
+    output: str = field(repr=False)
+    report: dict | None = field(repr=False)
+    report_dir: Path = field(repr=False)
+
+
+class Play:
+    """A run that has started. `process` leads its own process group."""
+
+    def __init__(self, lab, playbook, args, variables, env, cwd):
+        number = len(lab.plays) + 1
+        variables = {"gpufleet_report_dir": str(lab.folder / "reports" / str(number)), **variables}
+        self.report_dir = Path(cwd or CHECKOUT, variables["gpufleet_report_dir"])
+        self._log = lab.folder / "logs" / f"play-{number}.log"
+        self._mark = uuid.uuid4().hex
+        # In a file, so that a password among them is in no process list.
+        variables_file = lab.folder / f"play-{number}.json"
+        variables_file.write_text(json.dumps(variables))
+        environment = {**lab.env, "LAB_PLAY": self._mark, **env}
+        with open(self._log, "w") as log:
+            self.process = lab.processes.start(
+                [Path(sys.executable).with_name("ansible-playbook"), playbook, "-e", f"@{variables_file}", *args],
+                env={name: str(value) for name, value in environment.items() if value is not None},
+                cwd=cwd or CHECKOUT,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+
+    @property
+    def output(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def wait(self, timeout=300) -> Result:
+        try:
+            self.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise TimeoutError(f"the play still ran after {timeout} s:\n{self.output[-4000:]}") from None
+        newest = max(self.report_dir.glob("*.json"), key=lambda file: file.stat().st_mtime_ns, default=None)
+        report = json.loads(newest.read_text()) if newest else None
+        return Result(self.process.returncode, self.output, report, self.report_dir)
+
+    def pids(self) -> list[int]:
+        """This run's live processes. Ansible's workers leave the process group, but keep the mark they inherited."""
+        found = []
+        for file in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if f"LAB_PLAY={self._mark}".encode() in file.read_bytes().split(b"\0"):
+                    found.append(int(file.parent.name))
+        return found
+
+    def kill(self):
+        """SIGKILL the run and its workers. `process.send_signal` reaches the parent alone."""
+        kill(self.process)
+        for pid in self.pids():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)

@@ -1,0 +1,76 @@
+"""Child processes that cannot outlive the lab, even when its own process is killed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# prctl(PR_SET_PDEATHSIG, SIGKILL), unless the parent has died already. Python ignores two signals that programs expect.
+_DIE_WITH_PARENT = """
+import ctypes, os, signal, sys
+ctypes.CDLL(None).prctl(1, 9)
+for number in signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT:
+    signal.signal(number, signal.SIG_DFL)
+if os.getppid() == int(sys.argv[1]):
+    os.execvp(sys.argv[2], sys.argv[2:])
+"""
+
+
+class Processes:
+    def __init__(self):
+        # The death signal follows the thread that forked, so one long-lived thread starts them all.
+        self._starter = ThreadPoolExecutor(1, thread_name_prefix="lab-starter")
+        self._janitors = []
+        self.started = []
+
+    def start(self, argv, **options) -> subprocess.Popen:
+        """Start a program as the leader of a new process group."""
+        command = [sys.executable, "-I", "-S", "-c", _DIE_WITH_PARENT, str(os.getpid()), *map(str, argv)]
+        options.setdefault("stdin", subprocess.DEVNULL)
+        process = self._starter.submit(subprocess.Popen, command, start_new_session=True, **options).result()
+        self.started.append(process)
+        return process
+
+    def ram_folder(self) -> Path:
+        """Make a folder, in memory where possible, that goes when the lab stops or its process dies."""
+        folder = tempfile.mkdtemp(prefix="gpufleet-lab-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
+        self.at_end(["sh", "-c", 'rm -rf "$0" || { sleep 1; rm -rf "$0"; }', folder])
+        return Path(folder)
+
+    def at_end(self, argv):
+        """Run a command when the lab stops or its process dies: either closes the pipe that the janitor waits on."""
+        janitor = ["sh", "-c", 'read -r _; exec "$@"', "janitor", *map(str, argv)]
+        self._janitors.append(subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True))
+
+    def stop(self):
+        for process in reversed(self.started):
+            kill(process)
+        for janitor in self._janitors:
+            janitor.stdin.close()
+            janitor.wait()
+        self._starter.shutdown()
+
+
+def kill(process: subprocess.Popen):
+    """End a process that leads its own group, and the rest of that group."""
+    if process.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def free_port(address="127.0.0.1") -> int:
+    """Pick from below the ephemeral range, so that no outgoing connection takes the port before its server does."""
+    for port in random.SystemRandom().sample(range(12000, 32000), 100):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind((address, port))
+            return port
+    raise RuntimeError(f"no free port on {address}")
