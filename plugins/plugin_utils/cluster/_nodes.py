@@ -146,9 +146,16 @@ def platform(node: Json) -> str:
 
 def takes(node: Json, tolerations: list[Json]) -> bool:
     """Whether the scheduler could place a pod with these tolerations here, room aside."""
-    taints = [taint for taint in node["spec"].get("taints") or [] if taint["effect"] != "PreferNoSchedule"]
-    tolerated = all(any(_tolerates(toleration, taint) for toleration in tolerations) for taint in taints)
-    return is_ready(node) and not is_cordoned(node) and tolerated
+    return is_ready(node) and not is_cordoned(node) and suits_daemon(node, tolerations)
+
+
+def suits_daemon(node: Json, tolerations: list[Json]) -> bool:
+    """The same for a DaemonSet's pod, which the taints that mirror a node's condition do not stop."""
+    return all(
+        any(_tolerates(toleration, taint) for toleration in tolerations)
+        for taint in node["spec"].get("taints") or []
+        if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith("node.kubernetes.io/")
+    )
 
 
 def _tolerates(toleration: Json, taint: Json) -> bool:

@@ -1,0 +1,134 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""How many nodes may be out at once, across all runs: one slot for each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from ...module_utils._errors import FleetError
+from .._text import some
+from .._wait import Say, wait_until
+from . import _ledger, _nodes, _record
+from ._client import Client
+from ._objects import Json, annotations_of
+
+
+class NoSlot(FleetError):
+    """The node was not started, so nothing about it has changed."""
+
+
+@dataclass(frozen=True)
+class Request:
+    job: str
+    # None for a node that is out already, and so takes nothing more from the fleet.
+    limit: int | None
+    timeout: float = 0
+    # Runs of one group, such as the slices of an AWX job, count their failures together.
+    group: str = ""
+
+
+def parse_share(value: object, name: str) -> tuple[int, bool]:
+    """A count, or a percentage when the second value is true."""
+    match = re.fullmatch(r"(\d+)(?:\.0*)?\s*(%?)", str(value).strip())
+    if not match or (match[2] and int(match[1]) > 100):
+        raise FleetError(f"{name} is {value!r}.", "give a count such as 2, or a percentage such as 10%.")
+    return int(match[1]), bool(match[2])
+
+
+def limit_from(value: object, name: str, fleet_size: Callable[[], int]) -> int:
+    number, percent = parse_share(value, name)
+    if number == 0:
+        raise FleetError(f"{name} is {value!r}, so no node could ever start.", "give 1 or more.")
+    return max(1, fleet_size() * number // 100) if percent else number
+
+
+def take(
+    client: Client,
+    node: str,
+    request: Request,
+    say: Say,
+    before_start: Callable[[Json], Collection[str]] = lambda ledger: (),
+) -> None:
+    """Wait for the node's slot. `before_start` may raise, and names the slots that this run is about to resume."""
+    obstacle: str | None = None
+
+    def edit(ledger: Json) -> None:
+        nonlocal obstacle
+        obstacle = _obstacle(client, ledger["slots"], node, request, before_start(ledger))
+        if not obstacle:
+            entry = {"job": request.job, "state": _record.ACTIVE, "limit": request.limit or 0, "group": request.group}
+            ledger["slots"][node] = {**entry, **_ledger.mine(client)}
+
+    def attempt() -> str | None:
+        _ledger.change(client, edit)
+        return obstacle
+
+    try:
+        wait_until(attempt, request.timeout, say=say, interval=0.3, next_step="let that run end, then run this again.")
+    except FleetError as error:
+        if not obstacle:
+            raise
+        raise NoSlot(error.cause, error.next_step) from None
+
+
+def settle(client: Client, node: str, record: _record.Record | None) -> None:
+    """Make this run's slot agree with what the node's record says now."""
+
+    def edit(ledger: Json) -> None:
+        if not _ledger.is_mine(ledger["slots"].get(node)):
+            return
+        if record and record.holds_slot:
+            ledger["slots"][node]["state"] = record.state
+        else:
+            del ledger["slots"][node]
+
+    _ledger.change(client, edit)
+
+
+def sweep(client: Client) -> None:
+    _ledger.change(client, lambda ledger: _drop_abandoned(client, ledger["slots"]))
+
+
+def busy_elsewhere(client: Client) -> set[str]:
+    """The nodes that other runs are working on."""
+    slots = _ledger.read(client)["slots"]
+    return {node for node, slot in slots.items() if _ledger.is_live(slot, client.now()) and not _ledger.is_mine(slot)}
+
+
+def _obstacle(client: Client, slots: Json, node: str, request: Request, resuming: Collection[str]) -> str | None:
+    live = {name: slot for name, slot in slots.items() if _ledger.is_live(slot, client.now())}
+    if node in live and not _ledger.is_mine(slots[node]):
+        return f"the {slots[node].get('job')} run that is working on {node}"
+    if node in slots or request.limit is None:
+        return None
+    limit = min([request.limit, *(slot["limit"] for slot in live.values() if slot.get("limit"))])
+    if len(slots) >= limit:
+        _drop_abandoned(client, slots)
+    if len(slots) < limit:
+        return None
+    holders = some(
+        f"{name} ({slot.get('job')}, {'active' if name in live else _why_stopped(slot)})" for name, slot in slots.items()
+    )
+    if live or any(name in slots for name in resuming):
+        return f"a slot of the budget of {limit}, held by {holders}"
+    raise NoSlot(
+        f"The budget of {limit} is used up by nodes that no run is working on: {holders}.",
+        "run their job again to resume them, or hand them back with playbooks/release.yml.",
+    )
+
+
+def _why_stopped(slot: Json) -> str:
+    return "failed" if slot.get("state") == _record.FAILED else "interrupted"
+
+
+def _drop_abandoned(client: Client, slots: Json) -> None:
+    """A run that is killed between the Lease and the Node leaves a slot that no record stands behind."""
+    for name in [name for name, slot in slots.items() if not _ledger.is_live(slot, client.now())]:
+        node = client.get(_nodes.path(name))
+        record = _record.peek(node) if node else None
+        unreadable = node is not None and record is None and _record.RECORD in annotations_of(node)
+        if not unreadable and not (record and record.holds_slot):
+            del slots[name]

@@ -1,0 +1,234 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Which pods a drain evicts, which it leaves, and which forbid it. Nothing here changes anything."""
+
+from __future__ import annotations
+
+import os
+import socket
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from ...module_utils._errors import FleetError
+from .._text import some
+from . import _nodes
+from ._client import Client
+from ._objects import Json, name_of, namespace_of, selects
+from ._pods import Pod
+
+_CLAIM_VERSIONS = ("v1", "v1beta2", "v1beta1")
+# Blocker kind: the option that consents to it.
+CONSENTS = {"emptydir": "allow_emptydir_loss", "unmanaged": "allow_unmanaged_pods"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    scope: str = "all"
+    allow_emptydir_loss: tuple[str, ...] = ()
+    allow_unmanaged_pods: tuple[str, ...] = ()
+    # UIDs of the pods that were seen holding a GPU on the node.
+    holders: frozenset[str] = frozenset()
+    # False where the GPU stack stays up, so that a DaemonSet's pod may keep its GPU.
+    daemons_block: bool = True
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    evict: list[Pod] = field(default_factory=list)
+    blockers: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Blocked(FleetError):
+    def __init__(self, node: str, blockers: list[Json], prefix: str = "gpufleet_") -> None:
+        super().__init__(
+            f"Node {node} cannot be drained: " + some((blocker["summary"] for blocker in blockers), 10) + ".",
+            " ".join(next_steps(blockers, prefix)),
+            blockers=blockers,
+        )
+
+
+class Surroundings:
+    """What the verdicts need to know beyond the pod, each fetched at most once."""
+
+    def __init__(self, client: Client, known: Json | None = None) -> None:
+        self._client, self._known = client, known
+        self._cache: dict[str, Json | None] = {}
+        self._budgets: dict[str, list[Json]] = {}
+
+    @staticmethod
+    def of_cluster(client: Client) -> Json:
+        """A `known` for many nodes, from two list calls."""
+        daemon_sets = client.items("/apis/apps/v1/daemonsets", metadata_only=True)
+        return {
+            "daemon_sets": [f"{namespace_of(item)}/{name_of(item)}" for item in daemon_sets],
+            "budgets": client.listing("/apis/policy/v1/poddisruptionbudgets", slim_budget)[0],
+        }
+
+    def has_daemon_set(self, pod: Pod) -> bool:
+        if self._known:
+            return f"{pod.namespace}/{pod.owner_name}" in self._known["daemon_sets"]
+        return self._get(f"/apis/apps/v1/namespaces/{pod.namespace}/daemonsets/{pod.owner_name}") is not None
+
+    def budgets(self, pod: Pod) -> list[Json]:
+        if self._known:
+            return covering(self._known["budgets"], pod)
+        if pod.namespace not in self._budgets:
+            self._budgets[pod.namespace] = self._client.listing(budgets_in(pod.namespace), slim_budget)[0]
+        return covering(self._budgets[pod.namespace], pod)
+
+    def claims_gpu(self, pod: Pod) -> bool:
+        return any(self._is_gpu_claim(pod.namespace, name) for name in pod.claims)
+
+    def has_room_for(self, pod: Pod) -> bool:
+        tolerations = pod.controller_tolerations or []
+        return any(name_of(node) != pod.node and _nodes.takes(node, tolerations) for node in self._nodes)
+
+    @cached_property
+    def _nodes(self) -> list[Json]:
+        return _nodes.list_all(self._client)
+
+    def _is_gpu_claim(self, namespace: str, name: str) -> bool:
+        paths = (f"/apis/resource.k8s.io/{v}/namespaces/{namespace}/resourceclaims/{name}" for v in _CLAIM_VERSIONS)
+        claim = next(filter(None, map(self._get, paths)), {})
+        results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results")
+        return not results or any(result["driver"].endswith(".nvidia.com") for result in results)
+
+    def _get(self, path: str) -> Json | None:
+        if path not in self._cache:
+            self._cache[path] = self._client.get(path)
+        return self._cache[path]
+
+
+def budgets_in(namespace: str) -> str:
+    return f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
+
+
+def slim_budget(item: Json) -> Json:
+    status = item.get("status") or {}
+    current = status.get("observedGeneration") == item["metadata"].get("generation")
+    return {
+        "namespace": namespace_of(item),
+        "name": name_of(item),
+        "version": item["metadata"]["resourceVersion"],
+        "selector": item["spec"].get("selector"),
+        "allows": status.get("disruptionsAllowed", 0),
+        "healthy": status.get("currentHealthy", 0),
+        "needs": status.get("desiredHealthy", 0),
+        "never": current and 0 < status.get("expectedPods", 0) <= status.get("desiredHealthy", 0),
+        "spares_unready": item["spec"].get("unhealthyPodEvictionPolicy") != "AlwaysAllow",
+    }
+
+
+def covering(budgets: list[Json], pod: Pod) -> list[Json]:
+    return [item for item in budgets if item["namespace"] == pod.namespace and selects(item["selector"], pod.labels)]
+
+
+def judge(pods: list[Pod], rules: Rules, around: Surroundings) -> Verdicts:
+    verdicts = Verdicts()
+    for pod in sorted(pods, key=lambda pod: pod.key):
+        if pod.helper or (rules.scope == "gpu" and not _uses_gpu(pod, rules, around)):
+            continue
+        if _stays(pod, around):
+            if rules.scope == "gpu" and rules.daemons_block and not pod.operators_own and not pod.device_plugin:
+                verdicts.blockers.append(_unevictable(pod))
+            continue
+        verdicts.evict.append(pod)
+        if not pod.finished and not pod.deadline:
+            verdicts.blockers.extend(_losses(pod, rules))
+            _judge_budgets(pod, around.budgets(pod), verdicts)
+    return verdicts
+
+
+def budget_blocker(pod: Pod, budgets: list[Json]) -> Json:
+    names = [f"{item['namespace']}/{item['name']}" for item in budgets]
+    if len(budgets) > 1:
+        summary = f"is under several disruption budgets ({some(names)}), so the API server refuses to evict it"
+        return _blocker("several_budgets", pod, summary, "leave one budget that selects the pod.", budgets=names)
+    allows, healthy, needs = (budgets[0][key] for key in ("allows", "healthy", "needs"))
+    summary = f"is under disruption budget {names[0]}, which allows {allows} disruptions ({healthy} healthy, {needs} needed)"
+    next_step = f"have the owners of {names[0]} add a replica or relax it."
+    return _blocker("budget", pod, summary, next_step, budget=names[0], disruptions_allowed=allows)
+
+
+def next_steps(blockers: list[Json], prefix: str = "gpufleet_") -> list[str]:
+    """What would lift these blockers, with consent as flags that can be pasted."""
+    steps = list(dict.fromkeys(blocker["next_step"] for blocker in blockers if blocker["kind"] not in CONSENTS))
+    wanted = {
+        prefix + option: ",".join(sorted({blocker["namespace"] for blocker in blockers if blocker["kind"] == kind}))
+        for kind, option in CONSENTS.items()
+    }
+    flags = [f"{'-e ' if prefix else ''}{option}={value}" for option, value in wanted.items() if value]
+    return [*steps, f"if the pods' owners agree to the loss, add {' '.join(flags)}"] if flags else steps
+
+
+def _uses_gpu(pod: Pod, rules: Rules, around: Surroundings) -> bool:
+    if pod.finished:
+        return False
+    return pod.requests_gpu or pod.uid in rules.holders or around.claims_gpu(pod)
+
+
+def _stays(pod: Pod, around: Surroundings) -> bool:
+    if pod.mirror:
+        return True
+    if pod.finished:
+        return False
+    if pod.owner_kind == "DaemonSet":
+        return bool(pod.operand) or around.has_daemon_set(pod)
+    return pod.controller_tolerations is not None and not pod.deadline and not around.has_room_for(pod)
+
+
+def _unevictable(pod: Pod) -> Json:
+    if pod.mirror:
+        return _blocker("static", pod, "is a static pod that uses a GPU", "take its manifest off the node.")
+    next_step = f"keep DaemonSet {pod.namespace}/{pod.owner_name} off the node, with a node selector for example."
+    return _blocker("daemonset", pod, "uses a GPU, and a drain cannot evict a DaemonSet's pod", next_step)
+
+
+def _losses(pod: Pod, rules: Rules) -> list[Json]:
+    if "KUBERNETES_SERVICE_HOST" in os.environ and pod.name in (socket.gethostname(), os.environ.get("HOSTNAME")):
+        return [_blocker("self", pod, "runs this job", "run the job from a pod on another node.")]
+    if pod.operators_own:
+        return []
+    found = []
+    if not _allowed(pod, rules.allow_emptydir_loss):
+        for volume in pod.scratch:
+            where = f"at {some(volume['mount_paths'])}" if volume["mount_paths"] else "not mounted"
+            limit = f"size limit {volume['size_limit']}" if volume["size_limit"] else "no size limit"
+            summary = f"would lose emptyDir {volume['volume']} ({where}, {limit})"
+            found.append(_blocker("emptydir", pod, summary, "", **volume))
+    # A DaemonSet's pod gets this far only when its DaemonSet is gone.
+    if pod.owner_kind in ("", "DaemonSet") and not _allowed(pod, rules.allow_unmanaged_pods):
+        found.append(_blocker("unmanaged", pod, "has no controller to start it again", ""))
+    return found
+
+
+def _judge_budgets(pod: Pod, budgets: list[Json], verdicts: Verdicts) -> None:
+    if not budgets or pod.phase == "Pending":
+        return
+    budget = budgets[0]
+    if len(budgets) == 1 and (budget["allows"] or not (pod.ready or budget["spares_unready"])):
+        return
+    blocker = budget_blocker(pod, budgets)
+    if len(budgets) > 1 or budget["never"]:
+        verdicts.blockers.append(blocker)
+    else:
+        verdicts.warnings.append(f"{blocker['summary']}; the drain will wait for it.")
+
+
+def _allowed(pod: Pod, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(pod.key if "/" in pattern else pod.namespace, pattern) for pattern in patterns)
+
+
+def _blocker(kind: str, pod: Pod, summary: str, next_step: str, **details: object) -> Json:
+    owned = f" ({pod.owner})" if pod.owner else ""
+    return {
+        "kind": kind,
+        "namespace": pod.namespace,
+        "pod": pod.name,
+        "owner": pod.owner,
+        "summary": f"{pod.key}{owned} {summary}",
+        "next_step": next_step,
+        **details,
+    }
