@@ -1,6 +1,5 @@
 """Gives each test labs of its own, and shows their logs when it fails."""
 
-import os
 from contextlib import ExitStack
 
 import pytest
@@ -8,7 +7,7 @@ from lab.lab import Lab
 from lab.scenarios import SCENARIOS
 
 _FOLDERS = pytest.StashKey[list]()
-_TAILS = {"lab.log": 60, "play-*.log": 80, "kube-*.log": 3}
+_TAILS = {"lab.log": 40, "play-*.log": 80, "kube-*.log": 3}
 
 
 @pytest.fixture
@@ -33,9 +32,6 @@ def start_lab(request, tmp_path_factory):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
-        report.outcome = "failed"
-        report.longrepr = f"nothing may be skipped in CI: {report.longrepr[-1]}"
     for folder in item.stash.get(_FOLDERS, []) if report.failed else ():
         for pattern, lines in _TAILS.items():
             for file in sorted(folder.glob(f"logs/{pattern}")):

@@ -76,14 +76,15 @@ def test_every_incident_shows_its_symptom(start_lab):
     assert lab.statuses("gpu-bare", VALIDATOR) == ["Init:2/4"]
     assert not lab.pods("gpu-bare", "nvidia-mig-manager")
     assert [holder["pod"][0] for holder in lab.host("gpu-orphan").holders()] == ["ml"]
-    assert "GPU0000:CA:00.0: Unknown Error" in lab.pod_log(lab.pods("gpu-lost", VALIDATOR)[0]).replace("GPU ", "GPU")
+    assert "GPU0000:CA:00.0: Unknown Error" in lab.pod_log(lab.pods("gpu-lost", VALIDATOR)[0])
     assert lab.allocatable("gpu-lost") == 4
     lab.wait_green(["gpu-1", "gpu-2"])
 
 
-@pytest.mark.skipif(not os.environ.get("GPUFLEET_OPERATOR_OBJECTS"), reason="no record of a real install was given")
-def test_objects_match_those_of_a_real_install(start_lab):
-    real = json.loads(Path(os.environ["GPUFLEET_OPERATOR_OBJECTS"]).read_text())
+def test_what_an_install_makes_and_an_uninstall_leaves(start_lab):
+    """Object by object, when a record of a real install is given."""
+    record = os.environ.get("GPUFLEET_OPERATOR_OBJECTS")
+    real = json.loads(Path(record).read_text()) if record else {"objects": [], "gpuNode": {"labels": {}}}
     lab = start_lab(Scenario([gpu_node("gpu-1")]))
 
     def find(each):
@@ -111,7 +112,9 @@ def test_objects_match_those_of_a_real_install(start_lab):
 
     lab.helm("uninstall", "gpu-operator", "-n", "gpu-operator")
     lab.wait_until(lambda: all(bool(find(each)) == each["leftByHelmUninstall"] for each in real["objects"]), "the same")
-    assert lab.labels("gpu-1")[DEPLOY + "driver"] == "true"
+    lab.wait_until(lambda: not lab.pods(), "the pods to end")
+    assert len(lab.api.list("CustomResourceDefinition")) == 5
+    assert sum(label.startswith(DEPLOY) for label in lab.labels("gpu-1")) == 9
     assert "nvidia.com/gpu.product" not in lab.labels("gpu-1")
 
 

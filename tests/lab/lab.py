@@ -118,10 +118,13 @@ class Lab:
 
     # Changing
 
-    def add_node(self, spec: Node) -> LabNode:
-        self.nodes[spec.name] = node = LabNode(self, spec)
-        node.start()
-        return node
+    def add_node(self, *specs: Node):
+        """Nodes behind a BMC can be added only together, and only to a lab that has none of that platform."""
+        added = [LabNode(self, spec) for spec in specs]
+        self.machines.start()
+        for node in added:
+            self.nodes[node.name] = node
+            node.start()
 
     def add_namespace(self, name):
         self.api.create({"kind": "Namespace", "metadata": {"name": name}}, exist_ok=True)
@@ -250,8 +253,7 @@ class Lab:
         if scenario.operator is not None:
             self.install_operator()
         self.control_plane.start_controllers()
-        for spec in scenario.nodes:
-            self.add_node(spec)
+        self.add_node(*scenario.nodes)
         self.cluster.start()
         self.wait_until(self._nodes_usable, "the nodes to be usable")
         if scenario.operator is not None:
@@ -303,12 +305,19 @@ class Lab:
 
     def _not_green(self, name) -> str:
         node = self.nodes[name]
-        labels = labels_of(self.cluster.get("Node", name) or {"metadata": {}})
+        seen = self.cluster.get("Node", name)
+        if not seen or not node.up or seen["status"]["nodeInfo"]["bootID"] != node.boot_id:
+            return "it is down"
+        labels = labels_of(seen)
         pods = [pod for pod in list(node.pods.values()) if role_of(pod) in ("operand", "driver")]
         if late := [pod for pod in pods if summary(pod) not in ("Running", "Completed")]:
             return ", ".join(f"{pod['metadata']['name']} is {summary(pod)}" for pod in late)
         if not node.running(Validator):
             return "no validator has passed"
+        if not any(
+            key.startswith("nvidia.com/") and value != "0" for key, value in seen["status"]["allocatable"].items()
+        ):
+            return "no GPU is allocatable"
         if "nvidia.com/gpu.product" not in labels and not node.spec.gfd_labels_dropped:
             return "GFD's labels are missing"
         if labels.get("nvidia.com/mig.capable") == "true" and self._mig_manager_expected(labels):

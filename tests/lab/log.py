@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import threading
 import time
 from collections import Counter
@@ -46,7 +45,8 @@ class Log:
             event.update({key: value for key, value in fields.items() if key not in event})
             self.events.append(event)
             with open(self._file, "a") as file:
-                print(json.dumps(event, default=str), file=file)
+                details = (f"{key}={value}" for key, value in list(event.items())[4:] if key not in ("uid", "app"))
+                print(f"{elapsed:8.3f}", node, what, *details, file=file)
 
     def add_pod(self, what: str, pod: dict, **fields):
         metadata = pod["metadata"]

@@ -15,6 +15,7 @@ class Machines:
         self.emulators = {}
         self._folder = folder
         self._reboot = reboot
+        self._waiting = []
         self._stack = ExitStack()
 
     def add(self, spec, host) -> power.Machine:
@@ -23,12 +24,22 @@ class Machines:
         if spec.platform not in self.emulators:
             folder = self._folder / spec.platform
             folder.mkdir(parents=True)
-            emulator = getattr(power, _EMULATORS[spec.platform])(folder, self._reboot)
-            self.emulators[spec.platform] = self._stack.enter_context(emulator)
+            self.emulators[spec.platform] = getattr(power, _EMULATORS[spec.platform])(folder, self._reboot)
+            self._waiting.append(self.emulators[spec.platform])
         machine = self.emulators[spec.platform].add(spec.name, host.system_uuid, host=host)
         if spec.platform in _POOL_LABELS:
             machine.labels.setdefault(_POOL_LABELS[spec.platform], "gpu" if spec.host.gpus else "cpu")
         return machine
+
+    def start(self):
+        """Some emulators read their machines only as they start, so a scenario's nodes are all added first."""
+        while self._waiting:
+            self._stack.enter_context(self._waiting.pop())
+
+    def set_reachable(self, spec, reachable: bool):
+        if spec.platform == "ssh":
+            sshd = self.emulators["ssh"]
+            (sshd.up if reachable else sshd.down)(spec.name)
 
     @property
     def env(self) -> dict:

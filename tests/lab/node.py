@@ -60,6 +60,10 @@ class LabNode(Kubelet):
             }
             self.api.patch("Node/status", self.name, {"status": {"conditions": [condition]}})
 
+    def go_silent(self):
+        self.lab.machines.set_reachable(self.spec, False)
+        super().go_silent()
+
     def driver_loaded(self) -> bool:
         return "nvidia" in self.host.modules()
 
@@ -135,6 +139,7 @@ class LabNode(Kubelet):
                 self.host.boot(power_cycle=self._power_cycled)
                 self._start_kubelet()
             self._boot_at, self._power_cycled, self.up = None, False, True
+            self.lab.machines.set_reachable(self.spec, True)
             self.log.add("booted", self.name)
         self.cluster.soon(self.heartbeat)
         self.cluster.soon(self.sync)

@@ -116,7 +116,9 @@ def lost_gpu() -> Scenario:
         lab.wait_until(lambda: "nvidia.com/gpu.product" not in lab.labels(name), "GFD's labels to go")
         _wait_for_status(lab, name, _VALIDATOR, "Init:CrashLoopBackOff")
 
-    return Scenario([gpu_node(name, "metal-redfish", 4), Node("cpu-1")], workloads=workloads, faults=[lose_a_gpu])
+    return Scenario(
+        [gpu_node(name, "metal-redfish", 4, messages="old"), Node("cpu-1")], workloads=workloads, faults=[lose_a_gpu]
+    )
 
 
 def all_incidents() -> Scenario:
