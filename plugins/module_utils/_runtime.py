@@ -21,7 +21,7 @@ from ._toml_lines import Statement
 # The operator installs into <installDir>/toolkit. Packages and machine images use /usr/bin and the like.
 TOOLKIT_BINARY = re.compile(r"/(?:[\w.+-]+/)*toolkit/nvidia-[\w.-]+")
 _HOOK_DIRS = ("/usr/share/containers/oci/hooks.d", "/etc/containers/oci/hooks.d", "/run/containers/oci/hooks.d")
-_BINARY_KEYS = ("BinaryName", "Runtime", "runtime_path")
+BINARY_KEYS = ("BinaryName", "Runtime", "runtime_path")
 
 
 @dataclass(frozen=True)
@@ -180,10 +180,17 @@ def runtime_of(statement: Statement) -> str | None:
 
 
 def binary_of(statement: Statement) -> str:
-    if statement.path[-1] in _BINARY_KEYS:
+    if statement.path[-1] in BINARY_KEYS:
         return statement.value
     # In an inline table the keys are not told apart.
     return next((text for text in statement.strings if "/nvidia-container-runtime" in text), "")
+
+
+def without_secrets(text: str) -> str:
+    """A config with its registry settings masked, since they can hold credentials."""
+    secret = {"auth", "password", "identitytoken", "header", "headers"}
+    statements = [each for each in _toml_lines.scan(text) if "registry" in each.path or secret & set(each.path)]
+    return _toml_lines.edit(text, {span: '"********"' for each in statements for span in each.spans})
 
 
 def read(host: Host) -> Runtime:

@@ -124,3 +124,18 @@ def select(gpus: Sequence[Gpu], names: Sequence[str] | None) -> list[Gpu]:
             raise FleetError(f"nvidia-smi lists no GPU {name!r}.", f"Use an index, UUID or PCI address of: {known}.")
         chosen.update(matches)
     return [gpu for gpu in gpus if gpu in chosen]
+
+
+def missing(host: Host, reading: Reading) -> list[str]:
+    """The driver's GPUs that nvidia-smi reports as lost, or silently leaves out."""
+    addresses = {address or "of unknown address" for address in reading.lost}
+    addresses |= {gpu.pci_address for gpu in reading.gpus if gpu.lost}
+    if reading.status == "ok":
+        unlisted = set(_pci.driver_gpus(host)) - {gpu.pci_address for gpu in reading.gpus} - addresses
+        addresses |= {address for address in unlisted if not _pci.excluded(host, address)}
+    return sorted(addresses)
+
+
+def may_mean(names: Sequence[str] | None, lost: Sequence[str]) -> bool:
+    """Whether `names` could stand for a lost GPU. Indexes shift when one is gone."""
+    return names is None or any(name.strip().isdecimal() or _pci.normalize(name) in lost for name in names)
