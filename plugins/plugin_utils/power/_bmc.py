@@ -1,14 +1,13 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What Redfish and IPMI share: the user's settings, proof of the machine's identity, and off-then-on."""
+"""What Redfish and IPMI share: the user's settings, and proof of the machine's identity."""
 
 from __future__ import annotations
 
 import ipaddress
 import os
-import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -31,9 +30,6 @@ BMC_OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 _SCHEMES = {"redfish": ("", "https", "http", "redfish"), "ipmi": ("", "ipmi")}
-_POLL_INTERVAL = 1
-# Power may take this many times as long to go off as the BMC may take to answer.
-_POWER_OFF_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -181,17 +177,3 @@ def warnings(target: Target, bmc: Settings, is_off: bool) -> list[str]:
     if is_off:
         found.append(f"{target.name}: the machine is powered off. A reboot will power it on.")
     return found
-
-
-def wait_until_off(is_off: Callable[[], bool], bmc: Settings) -> bool:
-    """A BMC is often deaf while power changes, so a failed reading only means "not yet"."""
-    deadline = time.monotonic() + _POWER_OFF_FACTOR * bmc.timeout
-    while True:
-        try:
-            if is_off():
-                return True
-        except Refused:
-            pass
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(_POLL_INTERVAL)

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -72,3 +73,10 @@ def missing_library(node: str, method: str, package: str, python: str) -> Refuse
         f"{node}: the {method} reboot method needs the Python library {package} on the controller.",
         f"run `{python} -m pip install {package}`, or set gpufleet_reboot_method=host.",
     )
+
+
+def flush_disks(target: Target) -> None:
+    """Save unwritten data before a hard reset. A node that does not answer needs the reset all the more."""
+    if target.run_on_host is not None:
+        with suppress(FleetError):
+            target.run_on_host("_host_restart", {"boot_id": target.boot_id, "mode": "sync"}, check=False)

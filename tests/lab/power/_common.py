@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
+import socket
+import subprocess
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+# The kernel sends the parent-death signal when the starting thread ends, so one lasting thread starts everything.
+_starter = ThreadPoolExecutor(1, "lab-power-starter")
 
 
 @dataclass(frozen=True)
@@ -88,3 +97,32 @@ def spend(owner, switch):
     left = getattr(owner, switch)
     setattr(owner, switch, max(0, left - 1))
     return left > 0
+
+
+def find_program(name):
+    return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
+
+
+def spawn(argv, **options):
+    """Start a process that dies with this one."""
+    argv = ["setpriv", "--pdeathsig", "KILL", *map(str, argv)]
+    return _starter.submit(subprocess.Popen, argv, **{"stdin": subprocess.DEVNULL, **options}).result()
+
+
+def end(process):
+    process.kill()
+    process.wait()
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def await_start(process, ready, log):
+    deadline = time.monotonic() + 60
+    while not ready():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"{process.args} did not start:\n{log.read_text()}")
+        time.sleep(0.05)

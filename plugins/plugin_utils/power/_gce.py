@@ -1,0 +1,177 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reboot through Compute Engine's instances.reset."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ._method import CONNECT_TIMEOUT, READ_TIMEOUT, Refused, Target, flush_disks, missing_library, require_mode
+
+_PROVIDER_ID = re.compile(r"gce://([^/]+)/([^/]+)/([^/]+)")
+_RESET = "compute.instances.reset"
+_TIMEOUT = CONNECT_TIMEOUT + READ_TIMEOUT
+_OPERATION_TIMEOUT = 120
+_POLL_INTERVAL = 1
+
+
+class Gce:
+    name = "gce"
+
+    def __init__(self, target: Target) -> None:
+        match = _PROVIDER_ID.fullmatch(target.provider_id)
+        if not match:
+            raise Refused(
+                f"{target.name} has no provider ID of a Compute Engine instance.", "set gpufleet_reboot_method=auto."
+            )
+        self._target = target
+        self._place = {"project": match[1], "zone": match[2]}
+        self._instance = match[3]
+
+    def check(self) -> list[str]:
+        with self._client("InstancesClient") as instances:
+            self._require_running(instances)
+            try:
+                with self._calling("compute.instances.list"):
+                    held = instances.test_iam_permissions(
+                        **self._place,
+                        resource=self._instance,
+                        test_permissions_request_resource={"permissions": [_RESET]},
+                        timeout=_TIMEOUT,
+                    ).permissions
+            except Refused as error:
+                # Asking needs a permission that the reboot does not.
+                return [f"{error.cause} So the plan cannot prove that {_RESET} is allowed."]
+        if _RESET not in held:
+            raise self._denied(_RESET)
+        return []
+
+    def modes(self) -> tuple[str, ...]:
+        # A managed instance group recreates a VM that is stopped, so there is no power cycle.
+        return ("reset",)
+
+    def request(self, mode: str, request_id: str) -> None:
+        require_mode(self, self._target.name, mode)
+        # reset().result() would poll Google's public endpoint whatever ours is, hence a second client.
+        with self._client("InstancesClient") as instances, self._client("ZoneOperationsClient") as operations:
+            self._require_running(instances)
+            flush_disks(self._target)
+            request = {**self._place, "instance": self._instance, "request_id": _as_uuid(request_id)}
+            with self._calling(_RESET):
+                try:
+                    operation = instances.reset_unary(request=request, retry=None, timeout=_TIMEOUT)
+                except Exception as error:
+                    if _certainly_not_done(error):
+                        raise
+                    return
+            self._follow(operations, operation)
+
+    def _follow(self, operations: Any, operation: Any) -> None:
+        """Raise if the operation ends in error. One that cannot be read, or does not end, counts as sent."""
+        deadline = time.monotonic() + _OPERATION_TIMEOUT
+        while operation.status != type(operation).Status.DONE:
+            if time.monotonic() >= deadline:
+                return
+            time.sleep(_POLL_INTERVAL)
+            try:
+                with self._calling("compute.zoneOperations.get"):
+                    operation = operations.get(**self._place, operation=operation.name, retry=None, timeout=_TIMEOUT)
+            except Refused as error:
+                if error.details.get("denied"):
+                    return
+        errors = [f"{error.code}: {error.message}" for error in operation.error.errors]
+        if errors or operation.http_error_status_code:
+            raise Refused(
+                f"{self._target.name}: the reset of instance {self._instance} failed: "
+                f"{'; '.join(errors) or operation.http_error_message}",
+                f"see `gcloud compute operations describe {operation.name} --zone {self._place['zone']}`, "
+                "then run this again.",
+            )
+
+    def _require_running(self, instances: Any) -> None:
+        with self._calling("compute.instances.get"):
+            status = instances.get(**self._place, instance=self._instance, timeout=_TIMEOUT).status
+        if status != "RUNNING":
+            raise Refused(
+                f"{self._target.name}: instance {self._instance} is {status}, so it cannot be reset.",
+                "start it, or let its instance group recreate it, then run this again.",
+            )
+
+    def _client(self, kind: str) -> Any:
+        try:
+            from google.cloud import compute_v1
+        except ImportError:
+            raise missing_library(self._target.name, self.name, "google-cloud-compute", sys.executable) from None
+        endpoint = self._target.endpoint_url or os.environ.get("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", "")
+        # gcloud's form of the endpoint ends with the API's path, which the library adds by itself.
+        endpoint = re.sub(r"/compute/\w+$", "", endpoint.rstrip("/"))
+        with self._calling("setting up the client"):
+            return getattr(compute_v1, kind)(client_options={"api_endpoint": endpoint or None})
+
+    @contextmanager
+    def _calling(self, permission: str) -> Iterator[None]:
+        from google.api_core.exceptions import GoogleAPICallError
+        from google.auth.exceptions import GoogleAuthError
+
+        failed = f"{self._target.name}: {permission} failed for instance {self._instance}"
+        try:
+            yield
+        except GoogleAPICallError as error:
+            raise self._refusal(failed, permission, error) from None
+        except GoogleAuthError as error:
+            # The library's text can quote the variable, which people fill with the key itself by mistake.
+            raise Refused(
+                f"{failed}: there are no usable Google credentials ({type(error).__name__}).",
+                "run `gcloud auth application-default login`, or point GOOGLE_APPLICATION_CREDENTIALS at a file.",
+            ) from None
+        except (OSError, ValueError) as error:
+            raise Refused(
+                f"{failed}: Compute Engine did not answer ({type(error).__name__}).",
+                "check the controller's network, proxy and gpufleet_endpoint_url.",
+            ) from None
+
+    def _refusal(self, failed: str, permission: str, error: Any) -> Refused:
+        reasons = {each.get("reason") for each in error.errors if isinstance(each, dict)}
+        if error.code == 429 or reasons & {"rateLimitExceeded", "userRateLimitExceeded"}:
+            return Refused(f"{failed}: Google is throttling requests.", "try again shortly.", retryable=True)
+        # Without the method and URL that the library puts first.
+        message = re.sub(r"^[A-Z]+ \S+: ", "", error.message).rstrip(".")
+        if error.code == 403:
+            return self._denied(permission, f" ({message})")
+        if error.code == 404:
+            return Refused(f"{failed}: {message}.", "check whether the node was deleted or replaced.")
+        return Refused(f"{failed}: {message}.", "check the Google credentials and the instance's state.")
+
+    def _denied(self, permission: str, detail: str = "") -> Refused:
+        return Refused(
+            f"{self._target.name}: permission denied: {permission} on instance {self._instance}{detail}.",
+            f"grant the role in examples/gce-role.yml in project {self._place['project']}.",
+            denied=True,
+        )
+
+
+def _as_uuid(request_id: str) -> str:
+    """Compute Engine ignores a repeated request ID, but takes only UUIDs."""
+    try:
+        return str(uuid.UUID(request_id))
+    except ValueError:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, request_id))
+
+
+def _certainly_not_done(error: Exception) -> bool:
+    """A rejection, or no connection. After a server's error or a broken connection, nobody knows."""
+    from google.api_core.exceptions import ClientError
+    from google.auth.exceptions import GoogleAuthError
+    from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
+
+    if isinstance(error, ClientError):
+        return error.code not in (408, 499)
+    reason = getattr(error.args[0], "reason", None) if error.args else None
+    return isinstance(error, GoogleAuthError) or isinstance(reason, (ConnectTimeoutError, NewConnectionError))

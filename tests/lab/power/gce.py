@@ -1,0 +1,142 @@
+"""The few routes of Compute Engine that a reset needs, and Google's token route."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+import uuid
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from ._common import HttpFront, Machine, Response, spend
+
+PROJECT = "lab-project"
+REGION = "us-central1"
+ZONE = "us-central1-a"
+
+# verb, path below the zone, permission, handler. Testing permissions needs the right to list.
+_ROUTES = (
+    ("GET", r"instances/([^/]+)", "compute.instances.get", "_get"),
+    ("POST", r"instances/([^/]+)/reset", "compute.instances.reset", "_reset"),
+    ("POST", r"instances/([^/]+)/testIamPermissions", "compute.instances.list", "_test_permissions"),
+    ("GET", r"operations/([^/]+)", "compute.zoneOperations.get", "_operation"),
+)
+
+
+def _error(status, reason, message):
+    errors = [{"message": message, "domain": "global", "reason": reason}]
+    return Response.json(status, {"error": {"code": status, "message": message, "errors": errors}})
+
+
+def _write_key(path, token_uri):
+    """Write a service account's key file, and return its public key."""
+    from cryptography.hazmat.primitives import serialization as forms
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    key = rsa.generate_private_key(65537, 2048)
+    account = {
+        "type": "service_account",
+        "project_id": PROJECT,
+        "client_email": f"gpufleet@{PROJECT}.invalid",
+        "private_key": key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()).decode(),
+        "token_uri": token_uri,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(account))
+    return key.public_key().public_bytes(forms.Encoding.PEM, forms.PublicFormat.SubjectPublicKeyInfo)
+
+
+class Gce:
+    """`add` works before and after entering.
+
+    Switches: `denied` (a set of permissions), `status` (by node name), and the counts `throttle`, `lose_answer` and
+    `fail_operation`, each spent by one reset. A repeated request ID gets the first operation and no second reset.
+    `calls` lists the permission that every request needed.
+    """
+
+    def __init__(self, workdir, reboot):
+        self._reboot = reboot
+        self._front = HttpFront(self._answer)
+        self._token = secrets.token_hex()
+        self._operations = {}
+        self.url = self._front.url
+        self.calls = []
+        self.status = {}
+        self.denied = set()
+        self.throttle = self.lose_answer = self.fail_operation = 0
+        key_file = Path(workdir) / "gce-key.json"
+        self._public_key = _write_key(key_file, f"{self.url}/token")
+        self.env = {
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{self.url}/compute/v1/",
+            "GOOGLE_APPLICATION_CREDENTIALS": str(key_file),
+            "NO_GCE_CHECK": "true",
+        }
+
+    def __enter__(self):
+        self._front.start()
+        return self
+
+    def __exit__(self, *exc):
+        self._front.stop()
+
+    def add(self, name, system_uuid, host=None):
+        self.status[name] = "RUNNING"
+        labels = {"topology.kubernetes.io/region": REGION, "topology.kubernetes.io/zone": ZONE}
+        return Machine(f"gce://{PROJECT}/{ZONE}/{name}", {**labels, "cloud.google.com/gke-nodepool": "gpu"})
+
+    def _answer(self, request):
+        path = urlsplit(request.path).path
+        if path == "/token":
+            if not self._signed(dict(parse_qsl(request.body.decode())).get("assertion", "")):
+                return Response.json(400, {"error": "invalid_grant", "error_description": "Invalid JWT Signature."})
+            return Response.json(200, {"access_token": self._token, "expires_in": 3600, "token_type": "Bearer"})
+        # With a key file, Google's clients usually sign their own token.
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token != self._token and not self._signed(token):
+            return _error(401, "authError", "Request had invalid authentication credentials.")
+        resource = path.removeprefix("/compute/v1/")
+        for verb, pattern, permission, handler in _ROUTES:
+            match = re.fullmatch(f"/compute/v1/projects/{PROJECT}/zones/{ZONE}/{pattern}", path)
+            if match and verb == request.method:
+                self.calls.append(permission)
+                if permission in self.denied:
+                    return _error(403, "forbidden", f"Required '{permission}' permission for '{resource}'")
+                if match[1] in (self._operations if handler == "_operation" else self.status):
+                    return getattr(self, handler)(match[1], request)
+        return _error(404, "notFound", f"The resource '{resource}' was not found")
+
+    def _signed(self, token):
+        from google.auth import jwt
+
+        try:
+            return bool(jwt.decode(token, certs=self._public_key, clock_skew_in_seconds=5))
+        except ValueError:
+            return False
+
+    def _get(self, name, request):
+        return Response.json(200, {"kind": "compute#instance", "name": name, "status": self.status[name]})
+
+    def _test_permissions(self, name, request):
+        held = [each for each in json.loads(request.body)["permissions"] if each not in self.denied]
+        return Response.json(200, {"permissions": held} if held else {})
+
+    def _reset(self, name, request):
+        if spend(self, "throttle"):
+            return _error(403, "rateLimitExceeded", "Rate Limit Exceeded")
+        request_id = dict(parse_qsl(urlsplit(request.path).query)).get("requestId", str(uuid.uuid4()))
+        if not re.fullmatch(r"(?![0-]+$)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", request_id):
+            return _error(400, "invalid", f"Invalid value for field 'requestId': '{request_id}'.")
+        if self.status[name] != "RUNNING":
+            return _error(400, "resourceNotReady", f"The resource '{name}' is not ready")
+        operation = f"operation-{name}-{request_id}"
+        if operation not in self._operations:
+            outcome = self._operations[operation] = {"name": operation, "status": "DONE"}
+            if spend(self, "fail_operation"):
+                outcome["error"] = {"errors": [{"code": "INTERNAL_ERROR", "message": "Internal error."}]}
+            else:
+                self._reboot(name, "gce", "reset")
+        return None if spend(self, "lose_answer") else Response.json(200, {"name": operation, "status": "RUNNING"})
+
+    def _operation(self, name, request):
+        return Response.json(200, self._operations[name])
