@@ -76,10 +76,11 @@ def _survey(host: Host, smi: Smi, target: str, names: Sequence[str] | None) -> t
 def _change(host: Host, smi: Smi, target: str, todo: Sequence[Gpu], said: dict[str, str]) -> None:
     """Try without disturbing anything, and again with NVIDIA's services paused if they may be the obstacle."""
     left, resettable = _attempt(smi, target, todo, said, tries=1)
-    if not left or (not resettable and all(_awaits_reset(gpu, target) for gpu in left)):
-        return
-    with _quiesce.paused(host, smi, _quiesce.plan(host, left)):
-        _attempt(smi, target, left, said, _DESTROY_TRIES)
+    for pause in _quiesce.plan(host, left) if left else ():
+        if not left or (not resettable and all(_awaits_reset(gpu, target) for gpu in left)):
+            return
+        with _quiesce.paused(host, smi, pause):
+            left, resettable = _attempt(smi, target, left, said, _DESTROY_TRIES)
 
 
 def _attempt(smi: Smi, target: str, todo: Sequence[Gpu], said: dict[str, str], tries: int) -> tuple[list[Gpu], bool]:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from . import _holders, _kernel, _notes, _owner
 from ._errors import FleetError
@@ -19,6 +19,8 @@ _NOTE = "quiesce"
 _DRM = "nvidia_drm"
 # The kernel cuts a process's name to 15 characters.
 _PERSISTENCED = "nvidia-persistenced"[:15]
+# Part of the driver's pod. A reset on an NVSwitch system may even need Fabric Manager to be running.
+_DRIVER_DAEMONS = (_PERSISTENCED, "nv-fabricmanager"[:15], "nvlsm", "nvidia-gridd", "nvidia-topologyd"[:15])
 # These need not hold a GPU themselves, but systemd stops them along with one that does.
 _COMPANIONS = (
     "nvidia-dcgm-exporter",
@@ -59,26 +61,29 @@ def holders_of(host: Host, gpus: Sequence[Gpu]) -> list[Holder]:
 
 
 def workloads(holders: Sequence[Holder]) -> list[Holder]:
-    """The holders that no pause removes."""
-    return [each for each in holders if each.unit not in _UNITS and each.command != _PERSISTENCED and not each.module]
+    """The holders that are no part of NVIDIA's own software."""
+    return [
+        each for each in holders if each.unit not in _UNITS and each.command not in _DRIVER_DAEMONS and not each.module
+    ]
 
 
-def plan(host: Host, gpus: Sequence[Gpu]) -> Pause:
+def plan(host: Host, gpus: Sequence[Gpu]) -> list[Pause]:
+    """The pauses to try, mildest first. Fabric Manager goes last, and only on a node that runs no job."""
     everyone = _holders.process_holders(host)
     holders = [holder for holder in everyone if any(_holds(holder, gpu) for gpu in gpus)]
     units = {holder.unit for holder in holders if holder.unit in _UNITS}
-    if workloads(everyone):
-        units -= {f"{name}.service" for name in _FABRIC}
     if units:
         units |= {unit for unit in _UNITS[: len(_COMPANIONS)] if host.service_active(unit)}
     daemons = [holder for holder in holders if holder.command == _PERSISTENCED and holder.unit not in _UNITS]
     drm = [module.name for module in _kernel.all_modules(host) if module.name == _DRM and module.refcount == 0]
-    return Pause(
+    full = Pause(
         units=[unit for unit in _UNITS if unit in units],
         persistent=[gpu.pci_address for gpu in gpus if gpu.persistent or any(_holds(each, gpu) for each in daemons)],
         # Only a module that the host can load again.
         modules=drm if drm and _owner.module_file(host) and host.which("modprobe") else [],
     )
+    mild = replace(full, units=[unit for unit in full.units if unit.removesuffix(".service") not in _FABRIC])
+    return [mild] if mild == full or workloads(everyone) else [mild, full]
 
 
 def is_interrupted(host: Host) -> bool:

@@ -13,13 +13,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from . import _toml_lines
+from . import _owner, _toml_lines
 from ._errors import FleetError
 from ._host import Host
 from ._toml_lines import Statement
 
 # The operator installs into <installDir>/toolkit. Packages and machine images use /usr/bin and the like.
 TOOLKIT_BINARY = re.compile(r"/(?:[\w.+-]+/)*toolkit/nvidia-[\w.-]+")
+TOOLKIT_FOLDERS = ("/usr/local/nvidia/toolkit", f"{_owner.GKE_ROOT}/toolkit", "/run/nvidia/toolkit")
 _HOOK_DIRS = ("/usr/share/containers/oci/hooks.d", "/etc/containers/oci/hooks.d", "/run/containers/oci/hooks.d")
 BINARY_KEYS = ("BinaryName", "Runtime", "runtime_path")
 
@@ -227,6 +228,9 @@ def _files(host: Host, engine: Engine) -> Iterator[ConfigFile]:
             path = todo.pop(0)
             if host.path(path) not in seen:
                 seen.add(host.path(path))
+                # Hardened systems hide their config even from root. That matters only where the toolkit has been.
+                if host.read_bytes(path, 1) is None and not any(map(host.listdir, TOOLKIT_FOLDERS)):
+                    continue
                 file = ConfigFile(path, read_text(host, path))
                 todo += [found for _span, entry in file.imports for found in expand(host, entry)]
                 yield file

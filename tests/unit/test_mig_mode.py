@@ -209,3 +209,11 @@ def test_fabric_manager_keeps_running_under_another_gpus_job(node, run_module):
     host.hold(pod=POD, device="/dev/nvidia1")
     run_module(host, "gpu_reset", {"gpus": ["0"]})
     assert "nvidia-fabricmanager.service" not in [event.get("unit") for event in host.take_events()]
+
+
+def test_fabric_manager_is_paused_only_when_the_rest_was_not_enough(node, run_module):
+    host = node(Gpu(), fabric="ready")
+    assert not run_module(host, "gpu_reset")["reboot_required"]
+    stopped = [event["unit"] for event in host.take_events() if event["kind"] == "service_stop"]
+    assert stopped == [PERSISTENCED, "nvidia-fabricmanager.service", PERSISTENCED]
+    assert units(host) == {PERSISTENCED, "nvidia-fabricmanager.service"}
