@@ -100,7 +100,7 @@ def _pending(node: LiveNode, want: Expectation, templates: list[Json], first_see
         if stamp.isdigit() and int(stamp) < max(pod.started for pod in labellers):
             return "GPU feature discovery to renew its labels"
     wanted = {**dict.fromkeys(GFD_LABELS if GFD in due else ()), **want.labels}
-    if want.whole and "mig-manager" in due:
+    if want.whole and "mig-manager" in due and _nodes.MIG_CONFIG in labels:
         wanted[_nodes.MIG_STATE] = "success"
     if want.whole and GFD in due and "-MIG-" in labels.get(GFD_LABELS[0], ""):
         return f"label {GFD_LABELS[0]} to name a whole GPU"

@@ -59,8 +59,14 @@ def fetch(client: Client, name: str) -> Json:
 
 
 def slim(node: Json) -> Json:
-    """The node without its bulkiest fields."""
-    node["metadata"].pop("managedFields", None)
+    """The node without its bulkiest fields. `chosenLabels` keeps which labels a node pool or kubectl set."""
+    node["chosenLabels"] = [
+        key[2:]
+        for entry in node["metadata"].pop("managedFields", None) or []
+        if entry.get("manager", "").startswith(("kubelet", "kubectl"))
+        for key in entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:labels", {})
+        if key.startswith("f:nvidia.com/")
+    ]
     node.setdefault("status", {}).pop("images", None)
     node.setdefault("spec", {})
     return node

@@ -1,0 +1,132 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Objects of any kind, known by their metadata alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..cluster._client import ApiError, Client, concurrently
+from ..cluster._objects import Json, annotations_of, labels_of, name_of, namespace_of, owners_of
+
+# Views of other objects, or history: nothing is lost with them.
+_DERIVED_GROUPS = ("metrics.k8s.io", "events.k8s.io", "packages.operators.coreos.com", "authorization.openshift.io")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    # Such as /apis/apps/v1.
+    prefix: str
+    plural: str
+
+    def collection(self, namespace: str = "") -> str:
+        return f"{self.prefix}{'/namespaces/' + namespace if namespace else ''}/{self.plural}"
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Kind
+    object: Json
+
+    @property
+    def name(self) -> str:
+        return name_of(self.object)
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.object)
+
+    @property
+    def uid(self) -> str:
+        return str(self.object["metadata"]["uid"])
+
+    @property
+    def path(self) -> str:
+        return f"{self.kind.collection(self.namespace)}/{self.name}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return labels_of(self.object)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return annotations_of(self.object)
+
+    @property
+    def owners(self) -> list[Json]:
+        return owners_of(self.object)
+
+    def entry(self, reason: str) -> Json:
+        return entry(self.kind.name, self.name, reason, self.namespace)
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}/{self.name}" if self.namespace else f"{self.kind.name} {self.name}"
+
+
+CRD = Kind("CustomResourceDefinition", "/apis/apiextensions.k8s.io/v1", "customresourcedefinitions")
+NAMESPACE = Kind("Namespace", "/api/v1", "namespaces")
+SECRET = Kind("Secret", "/api/v1", "secrets")
+DEPLOYMENT = Kind("Deployment", "/apis/apps/v1", "deployments")
+DAEMON_SET = Kind("DaemonSet", "/apis/apps/v1", "daemonsets")
+
+
+def entry(kind: str, name: str, reason: str, namespace: str = "") -> Json:
+    """One line of `removed` or `kept`."""
+    return {"kind": kind, "name": name, "namespace": namespace or None, "reason": reason}
+
+
+def kind_of(crd: Item) -> Kind:
+    spec = crd.object["spec"]
+    served = [version for version in spec["versions"] if version.get("served")] or spec["versions"]
+    version = next((version for version in served if version.get("storage")), served[0])
+    return Kind(spec["names"]["kind"], f"/apis/{spec['group']}/{version['name']}", spec["names"]["plural"])
+
+
+class Catalog:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        # API groups that did not answer, so that what a namespace holds of them is unknown.
+        self.unreadable: set[str] = set()
+
+    def find(self, kind: Kind, namespace: str = "", *, whole: bool = False, **query: str) -> list[Item]:
+        items = self.client.items(kind.collection(namespace), metadata_only=not whole, **query)
+        return [Item(kind, item) for item in items]
+
+    def get(self, kind: Kind, name: str, namespace: str = "") -> Item | None:
+        found = self.client.get(f"{kind.collection(namespace)}/{name}")
+        return Item(kind, found) if found else None
+
+    def preferred(self, name: str, group: str, plural: str) -> Kind | None:
+        """The kind at the version that this cluster prefers, or None when it lacks the group."""
+        return Kind(name, self._groups[group], plural) if group in self._groups else None
+
+    def contents(self, namespace: str) -> list[Item]:
+        lists = concurrently(lambda kind: self.find(kind, namespace), self.namespaced_kinds)
+        return [item for found in lists for item in found]
+
+    @cached_property
+    def namespaced_kinds(self) -> list[Kind]:
+        prefixes = ["/api/v1", *(prefix for group, prefix in self._groups.items() if not group.endswith(_DERIVED_GROUPS))]
+        return [
+            Kind(resource["kind"], prefix, resource["name"])
+            for prefix, resources in zip(prefixes, concurrently(self._resources, prefixes))
+            for resource in resources
+            if resource["namespaced"] and {"list", "delete"} <= set(resource["verbs"]) and resource["kind"] != "Event"
+        ]
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        groups = self.client.request("GET", "/apis")["groups"]
+        return {group["name"]: "/apis/" + group["preferredVersion"]["groupVersion"] for group in groups}
+
+    def _resources(self, prefix: str) -> list[Json]:
+        for _attempt in range(5):  # Not the client's long patience: an aggregated API may be down for good.
+            try:
+                return list(self.client.request_once("GET", prefix).get("resources") or [])
+            except ApiError as error:
+                if error.status == 404:
+                    return []
+        self.unreadable.add(prefix)
+        return []
