@@ -187,6 +187,24 @@ def test_exec_sees_the_stand_in_host_and_not_this_machine(start_lab):
     lab.wait_until(lambda: not lab.pods(app="plain"), "the deletion to finish after the boot")
 
 
+def test_a_play_gets_the_lab_and_nothing_inherited(start_lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("K8S_AUTH_HOST", "https://example.invalid")
+    lab = start_lab(Scenario([gpu_node("gpu-1"), Node("cpu-1")], operator=None))
+    report = {
+        "hosts": "{{ groups.gpu_nodes }}",
+        "config": "{{ lookup('env', 'KUBECONFIG') }}",
+        "inherited": "{{ lookup('env', 'K8S_AUTH_HOST') }}",
+    }
+    write = {"content": "{{ report | to_json }}", "dest": "{{ gpufleet_report_dir }}/run.json"}
+    tasks = [{"file": {"path": "{{ gpufleet_report_dir }}", "state": "directory"}}, {"copy": write}]
+    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
+
+    result = lab.play("play.yml", "-i", lab.inventory(), vars={"report": report}, cwd=tmp_path)
+
+    assert result.rc == 0, result.output
+    assert result.report == {"hosts": ["gpu-1"], "config": str(lab.kubeconfig()), "inherited": ""}
+
+
 def test_nothing_runs_after_a_failed_start(tmp_path):
     def fail(lab):
         assert len(processes_of(tmp_path)) >= 4

@@ -27,6 +27,7 @@ class Kubelet:
         self.log = lab.log
         self.lock = threading.RLock()
         self.up = False
+        self.operands_from = 0.0
         self.pods = {}
         self.programs = {}
         # The files in /run/nvidia/validations that operands wait for.
@@ -59,7 +60,8 @@ class Kubelet:
                 # A forced deletion removes the object; the processes are still stopped.
                 if uid not in pods and self._stop(program):
                     del self.programs[uid]
-            for uid, pod in pods.items():
+            # GPU pods first: after a boot they are admitted, or not, before any device plugin is back.
+            for uid, pod in sorted(pods.items(), key=lambda item: not gpu_request(item[1])):
                 if uid not in self.programs:
                     self.programs[uid] = nvidia.program_for(pod)(self, pod)
                 self.programs[uid].pod = pod

@@ -118,7 +118,7 @@ class LabNode(Kubelet):
             "architecture": "amd64",
         }
         if self.spec.host_plugin:
-            self.cluster.soon(self._start_host_plugin, 0.5)
+            self.cluster.soon(self._start_host_plugin, self.spec.operand_seconds)
 
     def _start_host_plugin(self):
         with self.lock:
@@ -139,6 +139,7 @@ class LabNode(Kubelet):
                 self.host.boot(power_cycle=self._power_cycled)
                 self._start_kubelet()
             self._boot_at, self._power_cycled, self.up = None, False, True
+            self.operands_from = time.monotonic() + self.spec.operand_seconds
             self.lab.machines.set_reachable(self.spec, True)
             self.log.add("booted", self.name)
         self.cluster.soon(self.heartbeat)

@@ -20,6 +20,8 @@ class Node:
     annotations: dict = field(default_factory=dict)
     taints: Sequence[dict] = ()
     boot_seconds: float = 2.0
+    # After a reboot, how long the operands take to begin. Meanwhile the node is Ready with no GPU.
+    operand_seconds: float = 1.0
     never_returns: bool = False
     replaced_at_reboot: bool = False
     # Reboot modes that are accepted and do nothing, as when a shutdown hangs.

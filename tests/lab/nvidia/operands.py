@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from ..cluster import owner
 from ..pods import RUNNING, SUCCEEDED, Program, crashing, gpu_request, initializing, role_of
 from .objects import DEPLOY, IMAGE
@@ -20,6 +22,8 @@ class Operand(Program):
     started = False
 
     def step(self):
+        if not self.passed("boot", self.node.operands_from - time.monotonic()):
+            return initializing()
         if not self.started:
             state = self.wait() or self.start() or RUNNING
             self.started = state == RUNNING
