@@ -18,10 +18,10 @@ from .log import Log
 from .machines import Machines
 from .node import LabNode
 from .nvidia.nfd import Master
-from .nvidia.operands import Validator
 from .nvidia.operator import Operator
 from .plays import Play, Result
-from .pods import finished, is_ready, role_of, summary
+from .pods import role_of, summary
+from .readiness import nodes_usable, not_green, workload_started
 from .scenario import Node, Scenario, Workload
 from .streams import Streams
 from .waiting import wait_until
@@ -112,9 +112,11 @@ class Lab:
         names = [name for name, node in self.nodes.items() if node.spec.host.gpus] if nodes is None else nodes
         try:
             timeout = timeout or 60 + 3 * len(self.nodes)
-            self.wait_until(lambda: not any(map(self._not_green, names)), "the operator to be green", timeout)
+            self.wait_until(
+                lambda: not any(not_green(self, name) for name in names), "the operator to be green", timeout
+            )
         except TimeoutError as error:
-            raise TimeoutError(f"{error}: { {name: self._not_green(name) for name in names} }") from None
+            raise TimeoutError(f"{error}: { {name: not_green(self, name) for name in names} }") from None
 
     # Changing
 
@@ -136,7 +138,9 @@ class Lab:
         for workload in wanted:
             self.api.create(workloads.manifest(workload))
         for workload in wanted if wait else ():
-            self.wait_until(lambda workload=workload: self._started(workload), f"workload {workload.name}", 180)
+            self.wait_until(
+                lambda workload=workload: workload_started(self, workload), f"workload {workload.name}", 180
+            )
 
     def add_deployment(self, name, node=None, wait=True, **fields):
         """`fields` are those of Workload."""
@@ -255,7 +259,7 @@ class Lab:
         self.control_plane.start_controllers()
         self.add_node(*scenario.nodes)
         self.cluster.start()
-        self.wait_until(self._nodes_usable, "the nodes to be usable")
+        self.wait_until(lambda: nodes_usable(self), "the nodes to be usable")
         if scenario.operator is not None:
             self.wait_until(lambda: any("status" in each for each in self.cluster.all("ClusterPolicy")), "the operator")
             self.wait_green(
@@ -288,42 +292,3 @@ class Lab:
     def _pod_changed(self, old, new):
         if node := self.nodes.get((new or old)["spec"].get("nodeName")):
             node.pod_changed(old, new)
-
-    def _nodes_usable(self) -> bool:
-        nodes = self.cluster.all("Node")
-        taints = [taint["key"] for node in nodes for taint in node["spec"].get("taints", [])]
-        return len(nodes) == len(self.nodes) and "node.kubernetes.io/not-ready" not in taints
-
-    def _started(self, workload: Workload) -> bool:
-        wanted = workload.replicas
-        if workload.kind == "DaemonSet":
-            daemon_set = self.cluster.get("DaemonSet", workload.name, workload.namespace) or {}
-            wanted = max(1, daemon_set.get("status", {}).get("desiredNumberScheduled", 0))
-        pods = [pod for pod in self.cluster.all("Pod") if labels_of(pod).get("app") == workload.name]
-        pods = [pod for pod in pods if pod["metadata"]["namespace"] == workload.namespace]
-        return sum(is_ready(pod) or finished(pod) for pod in pods) >= wanted
-
-    def _not_green(self, name) -> str:
-        node = self.nodes[name]
-        seen = self.cluster.get("Node", name)
-        if not seen or not node.up or seen["status"]["nodeInfo"]["bootID"] != node.boot_id:
-            return "it is down"
-        labels = labels_of(seen)
-        pods = [pod for pod in list(node.pods.values()) if role_of(pod) in ("operand", "driver")]
-        if late := [pod for pod in pods if summary(pod) not in ("Running", "Completed")]:
-            return ", ".join(f"{pod['metadata']['name']} is {summary(pod)}" for pod in late)
-        if not node.running(Validator):
-            return "no validator has passed"
-        if not any(
-            key.startswith("nvidia.com/") and value != "0" for key, value in seen["status"]["allocatable"].items()
-        ):
-            return "no GPU is allocatable"
-        if "nvidia.com/gpu.product" not in labels and not node.spec.gfd_labels_dropped:
-            return "GFD's labels are missing"
-        if labels.get("nvidia.com/mig.capable") == "true" and self._mig_manager_expected(labels):
-            return "" if labels.get("nvidia.com/mig.config.state") == "success" else "mig-manager has not succeeded"
-        return ""
-
-    def _mig_manager_expected(self, labels) -> bool:
-        enabled = any(policy["spec"]["migManager"]["enabled"] for policy in self.cluster.all("ClusterPolicy"))
-        return enabled and labels.get("nvidia.com/gpu.deploy.mig-manager") != "false"
