@@ -219,24 +219,9 @@ def test_fabric_manager_is_paused_only_when_the_rest_was_not_enough(node, run_mo
     assert units(host) == {PERSISTENCED, "nvidia-fabricmanager.service"}
 
 
-# `nvidia-smi -pm` asks the running persistence daemon to close or open a GPU.
-WITH_PERSISTENCE_MODE = """
-from host import store
-if "-pm" in sys.argv:
-    address, mode = (sys.argv[sys.argv.index(flag) + 1] for flag in ("-i", "-pm"))
-    with store.change("/.lab/root") as state:
-        device = f"/dev/nvidia{[gpu.pci_address for gpu in state.gpus].index(address)}"
-        (daemon,) = [each for each in state.processes if each.command == "nvidia-persistenced"]
-        daemon.devices = sorted({*daemon.devices, device} if mode == "1" else {*daemon.devices} - {device})
-    sys.exit(print("All done."))
-from host.programs"""
-
-
 @pytest.mark.parametrize(("module", "args"), [("mig_mode", OFF), ("gpu_reset", {"gpus": ["0"]})])
 def test_the_driver_pods_persistence_daemon_forces_no_reboot(node, run_module, module, args):
     host = node(SLICED, Gpu(), driver="operator")
-    program = host.root / "run/nvidia/driver/usr/bin/nvidia-smi"
-    program.write_text(program.read_text().replace("\nfrom host.programs", WITH_PERSISTENCE_MODE))
     (before,) = host.holders()
     result = run_module(host, module, args)
     assert (result["changed"], result["reboot_required"]) == (True, False)

@@ -132,8 +132,9 @@ def systemctl(args):
 
 def _service(state, verb, name):
     if verb == "is-active":
-        print("active" if kernel.is_active(state, name) else "inactive")
-        return 0 if kernel.is_active(state, name) else 3
+        active = name == f"{state.spec.runtime}.service" or kernel.is_active(state, name)
+        print("active" if active else "inactive")
+        return 0 if active else 3
     if verb == "is-enabled":
         enabled = os.path.islink(f"{ROOT}/etc/systemd/system/multi-user.target.wants/{name}")
         print("enabled" if enabled else "disabled")

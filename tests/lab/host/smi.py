@@ -10,7 +10,7 @@ NO_DRIVER = (
 )
 BAD_ARGUMENTS = "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help."
 LONG = {"--query": "-q", "--xml-format": "-x", "--list-gpus": "-L", "--gpu-reset": "-r", "--id": "-i"}
-LONG.update({"--multi-instance-gpu": "-mig"})
+LONG.update({"--multi-instance-gpu": "-mig", "--persistence-mode": "-pm"})
 PROFILES = {"19": "1g.5gb", "14": "2g.10gb", "9": "3g.20gb", "5": "4g.20gb", "0": "7g.40gb"}
 # These keep a GPU from being reset, but use no instance and let Hopper change its mode.
 DAEMONS = ("nvidia-persistenced", "nvidia-fabricmanager")
@@ -59,7 +59,7 @@ def _options(args):
     while words:
         word = words.pop(0)
         word = LONG.get(word, word)
-        if word not in ("-i", "-mig", "-cgi"):
+        if word not in ("-i", "-mig", "-cgi", "-pm"):
             options[word] = True
         elif words:
             options[word] = words.pop(0)
@@ -126,6 +126,18 @@ def _set_mode(state, gpus, options):
             lines.append(f"{wanted.capitalize()} MIG Mode for GPU {bus_id(gpu)}")
         kernel.event(state, "mig_mode", gpu=gpu.pci_address, current=gpu.mig, pending=wanted)
     return 0, [*lines, "All done."]
+
+
+def _set_persistence(state, gpus, options):
+    """Asks the persistence daemon, where one runs, to open or close each GPU."""
+    wanted = {"0": "Disabled", "1": "Enabled", "DISABLED": "Disabled", "ENABLED": "Enabled"}.get(options["-pm"])
+    if wanted is None:
+        return 2, [BAD_ARGUMENTS]
+    devices = {f"/dev/nvidia{state.gpus.index(gpu)}" for gpu in gpus.values()}
+    for daemon in (each for each in state.processes if each.command == "nvidia-persistenced"):
+        others = set(daemon.devices) - devices
+        daemon.devices = sorted(others | devices if wanted == "Enabled" else others)
+    return 0, [*(f"{wanted} persistence mode via daemon for GPU {bus_id(gpu)}." for gpu in gpus.values()), "All done."]
 
 
 def _reset(state, gpus, options):
@@ -205,6 +217,7 @@ COMMANDS = {
     "-L": _list,
     "-q -x": _query,
     "-mig": _set_mode,
+    "-pm": _set_persistence,
     "-r": _reset,
     "-dci mig": _mig(_destroy),
     "-dgi mig": _mig(_destroy),
