@@ -5,14 +5,16 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._text import some
+from .._text import command, some
 from . import _nodes
 from ._live import LiveNode
 from ._objects import Json, condition, epoch, labels_of
 from ._pods import Pod
 
+OPERAND_SELECTOR = "app.kubernetes.io/managed-by=gpu-operator"
 WHOLE_GPU = "nvidia.com/gpu"
 GFD = "gpu-feature-discovery"
 GFD_LABELS = ("nvidia.com/gpu.product", "nvidia.com/gpu.machine")
@@ -47,7 +49,9 @@ def snapshot(node: Json, pods: list[Pod]) -> Json:
 
 
 def as_before(node: LiveNode) -> Expectation:
-    expected = node.record.expected if node.record else {}
+    """A parked node is expected to show nothing."""
+    record = node.record
+    expected = record.expected if record and not record.parked_by else {}
     return Expectation(expected.get("resources", {}), dict.fromkeys(expected.get("labels", [])))
 
 
@@ -56,15 +60,17 @@ def last_start(pods: list[Pod]) -> float:
     return max((pod.started for pod in pods if pod.device_plugin or pod.operand == GFD), default=0)
 
 
-def wait(node: LiveNode, expectation: Expectation, timeout: float) -> Json:
-    daemon_sets = node.client.items("/apis/apps/v1/daemonsets", labelSelector="app.kubernetes.io/managed-by=gpu-operator")
-    templates = [item["spec"]["template"]["spec"] for item in daemon_sets if not item["metadata"].get("deletionTimestamp")]
+def checker(node: LiveNode, expectation: Expectation) -> Callable[[], str | None]:
+    """A function that names what the node still lacks."""
+    daemon_sets = node.client.items("/apis/apps/v1/daemonsets", labelSelector=OPERAND_SELECTOR)
+    alive = [item for item in daemon_sets if not item["metadata"].get("deletionTimestamp")]
+    templates = [item["spec"]["template"]["spec"] for item in alive]
     first_seen: dict[float, float] = {}
-    node.wait(
-        lambda: _pending(node, expectation, templates, first_seen),
-        timeout,
-        f"find the cause with: ansible-playbook playbooks/diagnose.yml -e gpufleet_nodes={node.name}",
-    )
+    return lambda: _pending(node, expectation, templates, first_seen)
+
+
+def wait(node: LiveNode, expectation: Expectation, timeout: float) -> Json:
+    node.wait(checker(node, expectation), timeout, f"find the cause: {command('diagnose', [node.name])}")
     labels = {key: value for key, value in node.labels.items() if key.startswith("nvidia.com/")}
     allocatable = _nodes.gpu_resources(node.object)
     return {"gpus": sum(allocatable.values()), "allocatable": allocatable, "labels": labels}
@@ -121,7 +127,9 @@ def _awaits_deploy_labels(node: Json) -> bool:
 def _scheduled(template: Json, node: Json) -> list[str]:
     """The operand that this DaemonSet puts on the node, if any."""
     selector = template.get("nodeSelector") or {}
-    if not selector.items() <= labels_of(node).items() or not _nodes.suits_daemon(node, template.get("tolerations") or []):
+    if not selector.items() <= labels_of(node).items() or not _nodes.suits_daemon(
+        node, template.get("tolerations") or []
+    ):
         return []
     return [key.removeprefix(_nodes.DEPLOY) for key in selector if key.startswith(_nodes.DEPLOY)]
 

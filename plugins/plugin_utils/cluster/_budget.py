@@ -5,11 +5,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...module_utils._errors import FleetError
-from .._text import some
+from .._text import command, some
 from .._wait import Say, wait_until
 from . import _ledger, _nodes, _record
 from ._client import Client
@@ -50,14 +50,15 @@ def take(
     node: str,
     request: Request,
     say: Say,
-    before_start: Callable[[Json], Collection[str]] = lambda ledger: (),
+    before_start: Callable[[Json], None] = lambda ledger: None,
 ) -> None:
-    """Wait for the node's slot. `before_start` may raise, and names the slots that this run is about to resume."""
+    """Wait for the node's slot. `before_start` sees the ledger before each try, and may raise."""
     obstacle: str | None = None
 
     def edit(ledger: Json) -> None:
         nonlocal obstacle
-        obstacle = _obstacle(client, ledger["slots"], node, request, before_start(ledger))
+        before_start(ledger)
+        obstacle = _obstacle(client, ledger["slots"], node, request)
         if not obstacle:
             entry = {"job": request.job, "state": _record.ACTIVE, "limit": request.limit or 0, "group": request.group}
             ledger["slots"][node] = {**entry, **_ledger.mine(client)}
@@ -98,7 +99,7 @@ def busy_elsewhere(client: Client) -> set[str]:
     return {node for node, slot in slots.items() if _ledger.is_live(slot, client.now()) and not _ledger.is_mine(slot)}
 
 
-def _obstacle(client: Client, slots: Json, node: str, request: Request, resuming: Collection[str]) -> str | None:
+def _obstacle(client: Client, slots: Json, node: str, request: Request) -> str | None:
     live = {name: slot for name, slot in slots.items() if _ledger.is_live(slot, client.now())}
     if node in live and not _ledger.is_mine(slots[node]):
         return f"the {slots[node].get('job')} run that is working on {node}"
@@ -110,13 +111,14 @@ def _obstacle(client: Client, slots: Json, node: str, request: Request, resuming
     if len(slots) < limit:
         return None
     holders = some(
-        f"{name} ({slot.get('job')}, {'active' if name in live else _why_stopped(slot)})" for name, slot in slots.items()
+        f"{name} ({slot.get('job')}, {'active' if name in live else _why_stopped(slot)})"
+        for name, slot in slots.items()
     )
-    if live or any(name in slots for name in resuming):
+    if live:
         return f"a slot of the budget of {limit}, held by {holders}"
     raise NoSlot(
         f"The budget of {limit} is used up by nodes that no run is working on: {holders}.",
-        "run their job again to resume them, or hand them back with playbooks/release.yml.",
+        f"run their job again to resume them, or hand them back: {command('release', slots)}",
     )
 
 

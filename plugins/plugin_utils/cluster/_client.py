@@ -78,7 +78,7 @@ class Client:
     def credentials(self, rejected: _credentials.Credentials | None = None) -> _credentials.Credentials:
         with self._lock:
             if self._credentials is rejected or time.time() >= self._credentials.expires:
-                self._credentials = _credentials.load(self.access)
+                self._credentials = _credentials.load(self.access, renew=self._credentials is rejected)
             return self._credentials
 
     def request(self, method: str, path: str, body: Any = None, *, accept: str = "", **query: Any) -> Json:

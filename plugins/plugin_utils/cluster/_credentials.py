@@ -5,10 +5,12 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import json
 import math
 import os
 import subprocess
+import time
 import urllib.parse
 import urllib.request
 from dataclasses import dataclass, field, replace
@@ -16,6 +18,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .. import _process
+from .._files import write_whole
 from .._text import one_line
 from ._kubeconfig import Access
 from ._objects import epoch
@@ -42,7 +45,7 @@ class Credentials:
     expires: float
 
 
-def load(access: Access) -> Credentials:
+def load(access: Access, renew: bool = False) -> Credentials:
     if not HAS_KUBERNETES:
         raise FleetError(
             "The Python library 'kubernetes' is missing from the Python that runs Ansible.",
@@ -51,7 +54,7 @@ def load(access: Access) -> Credentials:
     expires = math.inf
     user = access.user
     if user.get("exec"):
-        user, expires = _run_plugin(access)
+        user, expires = _from_plugin(access, renew)
     configuration = Configuration()
     try:
         load_kube_config_from_dict(
@@ -83,6 +86,19 @@ def _proxy_from_environment(host: str) -> str | None:
     return urllib.request.getproxies().get(url.scheme)
 
 
+def _from_plugin(access: Access, renew: bool) -> tuple[dict[str, Any], float]:
+    """Programs such as `aws eks get-token` take a second, so the workers of one run share an answer."""
+    key = hashlib.sha256(json.dumps(access.as_kubeconfig(), default=str).encode()).hexdigest()
+    shared = _process.scratch_dir() / f"credential-{key}"
+    if shared.exists() and not renew:
+        user, expires = json.loads(shared.read_text())
+        if time.time() < expires:
+            return user, expires
+    user, expires = _run_plugin(access)
+    write_whole(shared, json.dumps([user, expires]), mode=0o600)
+    return user, expires
+
+
 def _run_plugin(access: Access) -> tuple[dict[str, Any], float]:
     """The library would run it with no time limit, and only log its failure."""
     plugin = access.user["exec"]
@@ -102,7 +118,10 @@ def _run_plugin(access: Access) -> tuple[dict[str, Any], float]:
         if "token" in status:
             user = {"token": status["token"]}
         else:
-            pems = {"client-certificate-data": status["clientCertificateData"], "client-key-data": status["clientKeyData"]}
+            pems = {
+                "client-certificate-data": status["clientCertificateData"],
+                "client-key-data": status["clientKeyData"],
+            }
             user = {key: base64.b64encode(pem.encode()).decode() for key, pem in pems.items()}
     except OSError as error:
         raise FleetError(f"{who} cannot be run: {error.strerror}.", "install it, or put it on the PATH.") from None

@@ -52,7 +52,9 @@ def occupants(node: LiveNode) -> list[Pod]:
     return [pod for pod in leaving if not (pod.finished or pod.operators_own or _is_stuck(node, pod, 0))]
 
 
-def drain(node: LiveNode, rules: Rules, timeout: float, wait_for_jobs: float = 0, stuck_after: float = STUCK_AFTER) -> Result:
+def drain(
+    node: LiveNode, rules: Rules, timeout: float, wait_for_jobs: float = 0, stuck_after: float = STUCK_AFTER
+) -> Result:
     require_cordon(node)
     with ExitStack() as mirrors:
         run = _Drain(node, rules, stuck_after, mirrors)
@@ -62,7 +64,9 @@ def drain(node: LiveNode, rules: Rules, timeout: float, wait_for_jobs: float = 0
         try:
             node.wait(run.advance, timeout, "see to those pods, or give the drain more time, and run it again.")
         except Expired as error:
-            raise Expired(error.cause, error.next_step, blockers=run.budget_blockers(), evicted=run.result.evicted) from None
+            raise Expired(
+                error.cause, error.next_step, blockers=run.budget_blockers(), evicted=run.result.evicted
+            ) from None
     return run.result
 
 
@@ -180,7 +184,9 @@ class _Drain:
         if "DisruptionBudget" in causes:
             return _Refusal(message, time.monotonic() + _RETRY_AFTER, by_budget=True)
         if "more than one PodDisruptionBudget" in message:
-            raise Blocked(self._node.name, [_verdicts.budget_blocker(pod, Surroundings(self._node.client).budgets(pod))])
+            raise Blocked(
+                self._node.name, [_verdicts.budget_blocker(pod, Surroundings(self._node.client).budgets(pod))]
+            )
         # After a 409 the watch shows whether this pod is gone; a terminating namespace deletes its pods itself.
         if error.transient or error.status == 409 or "NamespaceTerminating" in causes:
             return _Refusal(message, time.monotonic() + (error.retry_after or 1))
@@ -198,7 +204,9 @@ class _Drain:
 
     def _watch_budgets(self, pod: Pod) -> None:
         if pod.namespace not in self._budgets:
-            mirror = Mirror(self._node.client, _verdicts.budgets_in(pod.namespace), _verdicts.slim_budget, self._node.wake)
+            mirror = Mirror(
+                self._node.client, _verdicts.budgets_in(pod.namespace), _verdicts.slim_budget, self._node.wake
+            )
             self._budgets[pod.namespace] = self._mirrors.enter_context(mirror)
 
     def _covering(self, pod: Pod) -> list[Json]:

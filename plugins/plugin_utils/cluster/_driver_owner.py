@@ -21,7 +21,10 @@ def from_cluster(node: Json, pods: list[Pod]) -> str:
         return OPERATOR
     if record and record.driver_owner:
         return record.driver_owner
-    if "Container-Optimized OS" in image or labels.get("cloud.google.com/gke-gpu-driver-version", "disabled") != "disabled":
+    if (
+        "Container-Optimized OS" in image
+        or labels.get("cloud.google.com/gke-gpu-driver-version", "disabled") != "disabled"
+    ):
         return GKE
     if image.startswith("Bottlerocket") and "nvidia" in image:
         return HOST

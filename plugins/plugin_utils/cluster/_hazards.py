@@ -46,7 +46,9 @@ def blockers(node: Json, kured: list[str], operator_runs: bool) -> list[Json]:
     found = [entry for entry in [unsupported(node)] if entry]
     upgrade = labels.get(_nodes.UPGRADE_STATE, "")
     if operator_runs and upgrade not in _UPGRADE_AT_REST and labels.get("nvidia.com/gpu-driver-upgrade.skip") != "true":
-        next_step = f"let it finish, or if it is stuck: kubectl label node {name} nvidia.com/gpu-driver-upgrade.skip=true"
+        next_step = (
+            f"let it finish, or if it is stuck: kubectl label node {name} nvidia.com/gpu-driver-upgrade.skip=true"
+        )
         found.append(blocker("automation", f"the operator is upgrading its driver ({upgrade})", next_step))
     if name in kured or "weave.works/kured-reboot-in-progress" in annotations_of(node):
         found.append(blocker("automation", "kured is rebooting it", "let kured finish."))

@@ -41,7 +41,11 @@ def ensure_namespace(client: Client) -> None:
         client.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE, "labels": labels}})
     bindings = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/rolebindings"
     if client.get("/apis/security.openshift.io/v1") and client.get(f"{bindings}/gpufleet-helper") is None:
-        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:openshift:scc:privileged"}
+        role = {
+            "apiGroup": "rbac.authorization.k8s.io",
+            "kind": "ClusterRole",
+            "name": "system:openshift:scc:privileged",
+        }
         subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": NAMESPACE}]
         client.create(bindings, {"metadata": {"name": "gpufleet-helper"}, "roleRef": role, "subjects": subjects})
 
@@ -124,7 +128,7 @@ def _pending(pod: Json | None, spec: HelperSpec) -> str | None:
     if pod is None or pod["status"].get("phase") in ("Succeeded", "Failed"):
         reason = one_line(pod["status"].get("message", "no reason given")) if pod else "it was deleted"
         raise Unreachable(f"The helper pod ended before it could be used: {reason}.", sent=False)
-    state = next(iter(pod["status"].get("containerStatuses") or []), {}).get("state", {})
+    state = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
     if "running" in state:
         return None
     waiting = state.get("waiting", {})

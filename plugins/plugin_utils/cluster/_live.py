@@ -6,9 +6,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from ...module_utils._errors import FleetError
 from .. import _process
+from .._text import command
 from .._wait import Say, wait_until
 from . import _nodes, _pods, _record
 from ._client import Client
@@ -28,7 +30,7 @@ class Replaced(FleetError):
         what = "was removed from the cluster" if gone else "was replaced by another machine of the same name"
         super().__init__(
             f"Node {name} {what}.",
-            "find out what did it (an autoscaler, auto-repair), and check its successor with playbooks/diagnose.yml.",
+            f"find out what did it (an autoscaler, auto-repair), and check its successor: {command('diagnose')}",
             replaced=True,
         )
 
@@ -51,7 +53,7 @@ class LiveNode:
     def __enter__(self) -> LiveNode:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, *exception: Any) -> None:
         for mirror in (self._node_mirror, self._pod_mirror):
             if mirror:
                 mirror.close()
@@ -90,7 +92,7 @@ class LiveNode:
 
         self._see(self.client.update(_nodes.path(self.name), guarded))
 
-    def note(self, **values: object) -> None:
+    def note(self, **values: Any) -> None:
         """Write fields of the record that this run holds."""
 
         def change(node: Json, record: Record | None) -> Json | None:
@@ -134,4 +136,4 @@ class LiveNode:
     def _check_held(self, record: Record | None) -> None:
         if self.held and (record is None or record.run != _process.identity()):
             who = f"a {record.job} run took it over" if record else "its record was removed"
-            raise TakenOver(f"Stopped work on {self.name}: {who}.", "see its state with playbooks/diagnose.yml.")
+            raise TakenOver(f"Stopped work on {self.name}: {who}.", f"see its state: {command('diagnose')}")

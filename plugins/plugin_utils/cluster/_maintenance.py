@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from ...module_utils._errors import FleetError
 from .. import _process
+from .._text import command
 from . import _advertised, _budget, _ledger, _nodes, _record
 from ._live import Change, LiveNode
 from ._objects import Json, annotations_of, name_of, timestamp
@@ -22,7 +23,7 @@ def refuse_quarantined(node: Json, record: Record | None) -> None:
     if record and record.state == QUARANTINED:
         raise FleetError(
             f"Node {name_of(node)} is quarantined: {record.reason}",
-            f"once it is mended, run: ansible-playbook playbooks/release.yml -e gpufleet_nodes={name_of(node)}",
+            f"once it is mended, run: {command('release', [name_of(node)])}",
         )
 
 

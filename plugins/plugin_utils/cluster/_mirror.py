@@ -21,7 +21,9 @@ class Mirror(Generic[T]):
     It may trail the server. Whatever must be certain is read from the client instead.
     """
 
-    def __init__(self, client: Client, path: str, keep: Callable[[Json], T], wake: threading.Event, **query: Any):
+    def __init__(
+        self, client: Client, path: str, keep: Callable[[Json], T], wake: threading.Event, **query: Any
+    ) -> None:
         self._client, self._path, self._keep, self._wake, self._query = client, path, keep, wake, query
         self._lock = threading.Lock()
         self._closed = threading.Event()

@@ -111,7 +111,9 @@ def _quantity(value: str) -> int:
 def deploy_labels(node: Json) -> dict[str, str]:
     """The labels that each schedule one operand, by operand."""
     labels = labels_of(node)
-    return {key[len(DEPLOY) :]: value for key, value in labels.items() if key.startswith(DEPLOY) and key != ALL_OPERANDS}
+    return {
+        key[len(DEPLOY) :]: value for key, value in labels.items() if key.startswith(DEPLOY) and key != ALL_OPERANDS
+    }
 
 
 def is_gpu_node(node: Json) -> bool:
@@ -133,7 +135,9 @@ def instance_type(node: Json) -> str:
 
 def product(node: Json) -> str | None:
     labels = labels_of(node)
-    return next((labels[key] for key in _PRODUCT_LABELS if labels.get(key) and not _NOT_NVIDIA.search(labels[key])), None)
+    return next(
+        (labels[key] for key in _PRODUCT_LABELS if labels.get(key) and not _NOT_NVIDIA.search(labels[key])), None
+    )
 
 
 def pool(node: Json) -> str | None:

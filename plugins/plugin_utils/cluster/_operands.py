@@ -98,7 +98,9 @@ def start(node: LiveNode, operands: Collection[str] | None = None, unpause: bool
     def change(current: Json, record: Record | None) -> Json | None:
         labels = labels_to_start(current, operands)
         if unpause:
-            labels.update(paused({"metadata": {"labels": {k: v for k, v in {**labels_of(current), **labels}.items() if v}}}))
+            labels.update(
+                paused({"metadata": {"labels": {k: v for k, v in {**labels_of(current), **labels}.items() if v}}})
+            )
         if not labels and not (record and record.parked_by and operands is None):
             return None
         if record:
@@ -137,7 +139,9 @@ def wait_unadvertised(node: LiveNode, timeout: float) -> None:
     node.wait(pending, timeout, "check the node's kubelet.")
 
 
-def _stop_stage(node: LiveNode, stage: list[str], timeout: float, park_as: str, hopeless: Callable[[], bool]) -> list[str]:
+def _stop_stage(
+    node: LiveNode, stage: list[str], timeout: float, park_as: str, hopeless: Callable[[], bool]
+) -> list[str]:
     left: list[Pod] = []
     deleted: set[str] = set()
 

@@ -27,26 +27,21 @@ def needs(verbs: str, resource: str, namespace: str = "") -> list[Need]:
     return [Need(verb, resource, namespace) for verb in verbs.split()]
 
 
-TO_LOOK = [
-    *needs("get list", "nodes"),
-    *needs("list", "pods"),
-    *needs("get create list watch delete", "pods", NAMESPACE),
-    *needs("get create", "pods/exec", NAMESPACE),
-    *needs("get", "leases.coordination.k8s.io", NAMESPACE),
-]
 TO_CHANGE = [
-    *needs("watch patch", "nodes"),
-    *needs("watch delete", "pods"),
+    *needs("get list watch patch", "nodes"),
+    *needs("list watch delete", "pods"),
     *needs("create", "pods/eviction"),
     *needs("get list", "daemonsets.apps"),
     *needs("list watch", "poddisruptionbudgets.policy"),
-    *needs("create patch", "leases.coordination.k8s.io", NAMESPACE),
+    *needs("get create patch", "leases.coordination.k8s.io", NAMESPACE),
 ]
 
 
 def prove(client: Client, wanted: Iterable[Need]) -> None:
     unique = list(dict.fromkeys(wanted))
-    denied = [str(need) for need, allowed in zip(unique, concurrently(lambda n: _may(client, n), unique)) if not allowed]
+    denied = [
+        str(need) for need, allowed in zip(unique, concurrently(lambda n: _may(client, n), unique)) if not allowed
+    ]
     if denied:
         raise FleetError(
             f"Your identity on {client.access.name} may not: {some(denied, 12)}.",
@@ -59,4 +54,6 @@ def _may(client: Client, need: Need) -> bool:
     resource, _dot, group = name.partition(".")
     attributes = {"verb": need.verb, "group": group, "resource": resource, "subresource": subresource}
     review = {"spec": {"resourceAttributes": {**attributes, "namespace": need.namespace}}}
-    return bool(client.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"])
+    return bool(
+        client.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"]
+    )

@@ -11,6 +11,7 @@ from ._helper import HELPER_LABEL
 from ._nodes import DEPLOY
 from ._objects import NAMESPACE, PODS, Json, annotations_of, condition, epoch, labels_of, owners_of, pods_in
 
+DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
 OPERATOR_KINDS = ("ClusterPolicy", "NVIDIADriver", "GPUCluster")
 
 _PLUGIN_SOCKETS = "/var/lib/kubelet/device-plugins"

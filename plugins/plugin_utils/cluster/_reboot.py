@@ -63,7 +63,9 @@ def method_for(node: Json, options: Options, run_on_host: RunOnHost) -> Method:
 def prove(node: Json, options: Options, run_on_host: RunOnHost) -> tuple[Method, list[str]]:
     """The method, shown to work without using it, and its warnings."""
     if not _nodes.boot_id(node):
-        raise FleetError(f"Node {name_of(node)} reports no boot ID, so a reboot could not be proved.", "check its kubelet.")
+        raise FleetError(
+            f"Node {name_of(node)} reports no boot ID, so a reboot could not be proved.", "check its kubelet."
+        )
     method = method_for(node, options, run_on_host)
     warnings = method.check()
     if options.mode != "auto":
@@ -75,12 +77,20 @@ def unfinished(record: Record | None) -> Json | None:
     return record.reboot if record and record.reboot.get("state") in (INTENDED, REQUESTED) else None
 
 
+def may_still_happen(node: Json, record: Record, options: Options, now: float) -> bool:
+    reboot = record.reboot
+    requested = reboot.get("state") == REQUESTED and reboot["boot_id"] == _nodes.boot_id(node)
+    return requested and now < reboot.get("at", 0) + options.limit(node)
+
+
 def intend(node: LiveNode, purpose: str) -> None:
     """From here on, any new boot of this machine counts as the reboot."""
     if not unfinished(node.record):
         current = node.refresh()
         proof = {"boot_id": _nodes.boot_id(current), "machine": _nodes.machine(current)}
-        node.note(reboot={"state": INTENDED, "purpose": purpose, **proof, "last_start": _advertised.last_start(node.pods())})
+        node.note(
+            reboot={"state": INTENDED, "purpose": purpose, **proof, "last_start": _advertised.last_start(node.pods())}
+        )
 
 
 def require_empty(node: LiveNode) -> None:
@@ -94,7 +104,9 @@ def require_empty(node: LiveNode) -> None:
         )
 
 
-def carry_out(node: LiveNode, options: Options, run_on_host: RunOnHost, empty: Callable[[], object] = lambda: None) -> Json:
+def carry_out(
+    node: LiveNode, options: Options, run_on_host: RunOnHost, empty: Callable[[], object] = lambda: None
+) -> Json:
     """Finish the reboot that the record intends. `empty` drains the node, again if a pod slips in."""
     started, limit = node.client.now(), options.limit(node.object)
     if _state(node)["state"] == REQUESTED:
@@ -112,7 +124,9 @@ def carry_out(node: LiveNode, options: Options, run_on_host: RunOnHost, empty: C
             f"Node {node.name} showed no new boot ID within {duration(limit)} of the reboot request.",
             "look at the machine's console, then run this again.",
         )
-    node.wait(lambda: None if _nodes.is_ready(node.object) else "the rebooted node to be Ready", limit, "check its kubelet.")
+    node.wait(
+        lambda: None if _nodes.is_ready(node.object) else "the rebooted node to be Ready", limit, "check its kubelet."
+    )
     reboot, record = _state(node), node.record
     purposes = [*(record.reboots if record else []), reboot["purpose"]]
     node.note(reboot={**reboot, "state": PROVED}, reboots=purposes, touched=True)

@@ -14,10 +14,11 @@ from ...module_utils._errors import FleetError
 from .._text import some
 from . import _nodes
 from ._client import Client
-from ._objects import Json, name_of, namespace_of, selects
+from ._objects import Json, labels_of, name_of, namespace_of, selects
 from ._pods import Pod
 
 _CLAIM_VERSIONS = ("v1", "v1beta2", "v1beta1")
+_OPERANDS = {"matchLabels": {"app.kubernetes.io/managed-by": "gpu-operator"}}
 # Blocker kind: the option that consents to it.
 CONSENTS = {"emptydir": "allow_emptydir_loss", "unmanaged": "allow_unmanaged_pods"}
 
@@ -63,6 +64,7 @@ class Surroundings:
         daemon_sets = client.items("/apis/apps/v1/daemonsets", metadata_only=True)
         return {
             "daemon_sets": [f"{namespace_of(item)}/{name_of(item)}" for item in daemon_sets],
+            "has_operands": any(selects(_OPERANDS, labels_of(item)) for item in daemon_sets),
             "budgets": client.listing("/apis/policy/v1/poddisruptionbudgets", slim_budget)[0],
         }
 
@@ -147,7 +149,9 @@ def budget_blocker(pod: Pod, budgets: list[Json]) -> Json:
         summary = f"is under several disruption budgets ({some(names)}), so the API server refuses to evict it"
         return _blocker("several_budgets", pod, summary, "leave one budget that selects the pod.", budgets=names)
     allows, healthy, needs = (budgets[0][key] for key in ("allows", "healthy", "needs"))
-    summary = f"is under disruption budget {names[0]}, which allows {allows} disruptions ({healthy} healthy, {needs} needed)"
+    summary = (
+        f"is under disruption budget {names[0]}, which allows {allows} disruptions ({healthy} healthy, {needs} needed)"
+    )
     next_step = f"have the owners of {names[0]} add a replica or relax it."
     return _blocker("budget", pod, summary, next_step, budget=names[0], disruptions_allowed=allows)
 

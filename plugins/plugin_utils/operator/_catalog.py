@@ -108,7 +108,10 @@ class Catalog:
 
     @cached_property
     def namespaced_kinds(self) -> list[Kind]:
-        prefixes = ["/api/v1", *(prefix for group, prefix in self._groups.items() if not group.endswith(_DERIVED_GROUPS))]
+        prefixes = [
+            "/api/v1",
+            *(prefix for group, prefix in self._groups.items() if not group.endswith(_DERIVED_GROUPS)),
+        ]
         return [
             Kind(resource["kind"], prefix, resource["name"])
             for prefix, resources in zip(prefixes, concurrently(self._resources, prefixes))

@@ -127,8 +127,8 @@ def _take_listed_releases(catalog: Catalog, install: Install, options: Options, 
     for release in install.umbrellas:
         if release.key not in options.releases:
             raise FleetError(
-                f"The operator is a part of release {release.key} (chart {release.chart}), which may hold other things.",
-                f"switch it off in that release's values, or remove all of it: -e gpufleet_remove_releases={release.key}",
+                f"The operator is part of release {release.key} (chart {release.chart}), which may hold other things.",
+                f"switch it off in that release's values, or remove it all: -e gpufleet_remove_releases={release.key}",
             )
     revisions = _helm.latest_revisions(catalog) if options.releases else {}
     own = [release.key for release in install.releases]
@@ -146,7 +146,10 @@ def _take_listed_definitions(catalog: Catalog, options: Options, decision: Decis
     for name in options.namespaces:
         if _is_protected(name):
             raise FleetError(f"The namespace {name} is never removed.", "take it off the list.")
-    for kind, names, stage in ((CRD, options.crds, decision.crds), (NAMESPACE, options.namespaces, decision.namespaces)):
+    for kind, names, stage in (
+        (CRD, options.crds, decision.crds),
+        (NAMESPACE, options.namespaces, decision.namespaces),
+    ):
         for name in [name for name in names if name not in [item.name for item in stage]]:
             item = catalog.get(kind, name)
             decision.kept = [kept for kept in decision.kept if (kept["kind"], kept["name"]) != (kind.name, name)]
@@ -184,7 +187,9 @@ def _take_operator(catalog: Catalog, install: Install, options: Options, decisio
             decision.releases.append(release)
     if nfd_stays:
         reason = f"NFD came with the operator, but serves {some(map(str, nfd_users), 3)}"
-        decision.kept += [item.entry(reason) for item in own if is_nfd(item) and item.kind.name in ("DaemonSet", "Deployment")]
+        decision.kept += [
+            item.entry(reason) for item in own if is_nfd(item) and item.kind.name in ("DaemonSet", "Deployment")
+        ]
         own = [item for item in own if not is_nfd(item) and not item.name.endswith(".nfd.kubernetes.io")]
     top = [item for item in own if not any(owner["uid"] in {other.uid for other in own} for owner in item.owners)]
     decision.take(decision.objects, top, "the operator's")
@@ -202,7 +207,13 @@ def _take_operator(catalog: Catalog, install: Install, options: Options, decisio
 
 
 def _take_namespace(
-    catalog: Catalog, install: Install, name: str, items: list[Item], nfd_stays: bool, options: Options, decision: Decision
+    catalog: Catalog,
+    install: Install,
+    name: str,
+    items: list[Item],
+    nfd_stays: bool,
+    options: Options,
+    decision: Decision,
 ) -> None:
     namespace = catalog.get(NAMESPACE, name)
     if namespace is None:

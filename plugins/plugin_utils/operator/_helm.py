@@ -53,7 +53,9 @@ def read(client: Client, secret: Item) -> Release:
         hooks = [hook["name"] for hook in stored.get("hooks") or [] if any("delete" in e for e in hook["events"])]
     except (EOFError, KeyError, OSError, TypeError, ValueError):
         chart, hooks = "unreadable", []
-    return Release(secret.namespace, secret.labels.get("name", ""), secret.labels.get("status", ""), chart, tuple(hooks))
+    return Release(
+        secret.namespace, secret.labels.get("name", ""), secret.labels.get("status", ""), chart, tuple(hooks)
+    )
 
 
 def require(program: str) -> str:
@@ -75,9 +77,13 @@ def uninstall(client: Client, program: str, release: Release, timeout: int, hook
         kubeconfig.flush()
         limit = timeout * (len(release.hooks) + 1) + 30
         try:
-            done = _process.run([*argv, *([] if hooks else ["--no-hooks"])], {**env, "KUBECONFIG": kubeconfig.name}, limit)
+            done = _process.run(
+                [*argv, *([] if hooks else ["--no-hooks"])], {**env, "KUBECONFIG": kubeconfig.name}, limit
+            )
         except subprocess.TimeoutExpired:
-            raise Expired(f"helm uninstall {release.key} did not end in {duration(limit)}.", "run this again.") from None
+            raise Expired(
+                f"helm uninstall {release.key} did not end in {duration(limit)}.", "run this again."
+            ) from None
         except OSError as error:
             raise FleetError(f"helm cannot be run: {error.strerror}.", "check gpufleet_helm.") from None
     if done.returncode and "release: not found" not in done.stderr:

@@ -7,6 +7,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..cluster import _pods
+from ..cluster._advertised import OPERAND_SELECTOR
 from ..cluster._client import ApiError, concurrently
 from ..cluster._objects import PODS, Json
 from ..cluster._pods import OPERATOR_KINDS
@@ -24,7 +25,6 @@ _USUAL_NAMESPACES = ("gpu-operator", "nvidia-gpu-operator")
 _OLM_PACKAGES = ("gpu-operator-certified", "gpu-operator")
 _OLM = "/apis/operators.coreos.com/v1alpha1"
 _LEASE = Kind("Lease", "/apis/coordination.k8s.io/v1", "leases")
-_OPERANDS = "app.kubernetes.io/managed-by=gpu-operator"
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,6 @@ class Install:
             return "manifests"
         return "leftovers" if self.namespaces or set(self.crds) & set(OPERATOR_CRDS) else "none"
 
-    @property
-    def running(self) -> bool:
-        return bool(self.policies and (self.deployments or self.olm))
-
     def memory(self) -> Json:
         """What a later look could no longer find out, once the removal has begun."""
         return {"namespaces": self.namespaces, "instances": self.instances}
@@ -67,7 +63,9 @@ class Install:
         }
 
     def owns(self, item: Item) -> bool:
-        if any(owner["kind"] in OPERATOR_KINDS and owner["apiVersion"].startswith("nvidia.com/") for owner in item.owners):
+        if any(
+            owner["kind"] in OPERATOR_KINDS and owner["apiVersion"].startswith("nvidia.com/") for owner in item.owners
+        ):
             return True
         if item.namespace and item.namespace not in self.namespaces:
             return False
@@ -86,17 +84,19 @@ def is_nfd(item: Item) -> bool:
 def survey(catalog: Catalog, memory: Json | None = None, secrets_optional: bool = False) -> Install:
     names = (*OPERATOR_CRDS, *NFD_CRDS, *DRA_CRDS)
     crds = {crd.name: crd for crd in concurrently(lambda name: catalog.get(CRD, name), names) if crd}
-    policies = [item for name in OPERATOR_CRDS if name in crds for item in catalog.find(kind_of(crds[name]), whole=True)]
+    policies = [
+        item for name in OPERATOR_CRDS if name in crds for item in catalog.find(kind_of(crds[name]), whole=True)
+    ]
     deployments = catalog.find(DEPLOYMENT, labelSelector="app.kubernetes.io/component=gpu-operator")
     olm = _olm_objects(catalog)
     namespaces = {
         *(memory or {}).get("namespaces", []),
-        *(item.namespace for item in [*deployments, *olm, *catalog.find(DAEMON_SET, labelSelector=_OPERANDS)]),
+        *(item.namespace for item in [*deployments, *olm, *catalog.find(DAEMON_SET, labelSelector=OPERAND_SELECTOR)]),
         *(item.namespace for item in catalog.find(_LEASE, fieldSelector=f"metadata.name={LEADER_LEASE}")),
         *(policy.object.get("status", {}).get("namespace", "") for policy in policies),
     }
     if not deployments:  # A wedged driver pod outlives everything else.
-        pods = catalog.client.listing(PODS, _pods.parse, labelSelector="app.kubernetes.io/component=nvidia-driver")[0]
+        pods = catalog.client.listing(PODS, _pods.parse, labelSelector=_pods.DRIVER_SELECTOR)[0]
         namespaces |= {pod.namespace for pod in pods if pod.operand}
     if set(crds) & set(OPERATOR_CRDS) and not any(namespaces):
         namespaces |= set(_USUAL_NAMESPACES)
@@ -133,7 +133,9 @@ def _releases(catalog: Catalog, named: set[str], namespaces: set[str]) -> list[R
 
 def _olm_objects(catalog: Catalog) -> list[Item]:
     subscriptions = catalog.find(Kind("Subscription", _OLM, "subscriptions"), whole=True)
-    versions = catalog.find(Kind("ClusterServiceVersion", _OLM, "clusterserviceversions"), labelSelector="!olm.copiedFrom")
+    versions = catalog.find(
+        Kind("ClusterServiceVersion", _OLM, "clusterserviceversions"), labelSelector="!olm.copiedFrom"
+    )
     return [
         *(item for item in subscriptions if item.object.get("spec", {}).get("name") in _OLM_PACKAGES),
         *(item for item in versions if item.name.partition(".v")[0] in _OLM_PACKAGES),

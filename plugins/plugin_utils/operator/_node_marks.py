@@ -25,7 +25,9 @@ _UPGRADE_ANNOTATIONS = tuple(
     )
 )
 _NFD = "nfd.node.kubernetes.io/"
-_NFD_ANNOTATIONS = tuple(_NFD + name for name in ("feature-labels", "feature-annotations", "master.version", "worker.version"))
+_NFD_ANNOTATIONS = tuple(
+    _NFD + name for name in ("feature-labels", "feature-annotations", "master.version", "worker.version")
+)
 
 
 def operator_labels(node: Json) -> list[str]:

@@ -34,7 +34,14 @@ def remember(client: Client, memory: Json) -> None:
     _ledger.change(client, lambda ledger: ledger["rolls"].update({_MEMORY: memory}))
 
 
-def preview(client: Client, catalog: Catalog, install: Install, nodes: list[Json], options: Options, cleaned: Collection[str] = ()) -> Json:
+def preview(
+    client: Client,
+    catalog: Catalog,
+    install: Install,
+    nodes: list[Json],
+    options: Options,
+    cleaned: Collection[str] = (),
+) -> Json:
     """What `remove` would return, once the nodes in `cleaned` are parked."""
     decision = _decision.decide(catalog, install, nodes, options)
     remaining = [name for name in _dependants(client, install, nodes) if name not in cleaned]
@@ -106,7 +113,13 @@ def _lock(client: Client, timeout: float, say: Say) -> Iterator[None]:
 
 class _Removal:
     def __init__(self, catalog: Catalog, install: Install, options: Options, say: Say) -> None:
-        self._catalog, self._client, self._install, self._options, self._say = catalog, catalog.client, install, options, say
+        self._catalog, self._client, self._install, self._options, self._say = (
+            catalog,
+            catalog.client,
+            install,
+            options,
+            say,
+        )
 
     def run(self, decision: Decision) -> None:
         # Custom resources go while their controllers are there to finalize them.
@@ -169,7 +182,9 @@ class _Removal:
             why = f", held up by {some(map(_with_finalizers, held), 5)}" if held else ""
             return f"{some(map(str, left), 5)} to go{why}"
 
-        next_step = "let each finalizer's controller finish, or add -e gpufleet_strip_finalizers=true if it is gone for good."
+        next_step = (
+            "let each finalizer's controller finish, or add -e gpufleet_strip_finalizers=true if it is gone for good."
+        )
         wait_until(pending, self._options.timeout, say=self._say, next_step=next_step, interval=0.3)
 
     def _holding_up(self, item: Item) -> list[Item]:
@@ -184,7 +199,9 @@ class _Removal:
         """While the operator or its NFD still runs, labels come back."""
 
         def pending() -> str | None:
-            pods = (pod for name in self._install.namespaces for pod in self._client.listing(pods_in(name), _pods.parse)[0])
+            pods = (
+                pod for name in self._install.namespaces for pod in self._client.listing(pods_in(name), _pods.parse)[0]
+            )
             left = [pod.key for pod in pods if not pod.finished and _is_leaving(pod, decision.with_nfd)]
             return f"pods to end: {some(left)}" if left else None
 
@@ -193,9 +210,14 @@ class _Removal:
 
     def _check_nothing_returned(self) -> None:
         again = _install.survey(Catalog(self._client))
-        back = [*map(str, [*again.olm, *again.deployments, *again.policies]), *(release.key for release in again.releases)]
+        back = [
+            *map(str, [*again.olm, *again.deployments, *again.policies]),
+            *(release.key for release in again.releases),
+        ]
         if back:
-            raise FleetError(f"Something put the operator back: {some(back)}.", "stop what installs it, then run this again.")
+            raise FleetError(
+                f"Something put the operator back: {some(back)}.", "stop what installs it, then run this again."
+            )
 
 
 def _is_leaving(pod: _pods.Pod, with_nfd: bool) -> bool:

@@ -1,0 +1,3 @@
+---
+- name: Remove the GPU Operator
+  ansible.builtin.import_playbook: playbooks/cleanup.yml

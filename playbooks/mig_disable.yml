@@ -1,0 +1,15 @@
+---
+- name: Select the nodes
+  ansible.builtin.import_playbook: _select.yml
+  vars:
+    __gpufleet_job: mig_disable
+
+- name: Turn MIG off
+  hosts: "{{ hostvars.localhost.__gpufleet_hosts | default('all') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Run the job
+      ansible.builtin.import_role:
+        name: gpufleet.ops.mig_disable
+        rolespec_validate: false

@@ -1,0 +1,16 @@
+---
+- name: Select the nodes
+  ansible.builtin.import_playbook: _select.yml
+  vars:
+    __gpufleet_job: stop_operands
+
+- name: Stop the operands
+  hosts: "{{ hostvars.localhost.__gpufleet_hosts | default('all') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Run the job
+      ansible.builtin.import_role:
+        name: gpufleet.ops.operands
+        tasks_from: stop
+        rolespec_validate: false

@@ -1,0 +1,178 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: node_pod
+short_description: Run tasks on a Kubernetes node through a privileged helper pod
+version_added: 0.1.0
+author: gpufleet.ops contributors (@gpufleet)
+description:
+  - For nodes with no SSH or no Python. It starts a pod on the node, in the namespace C(gpufleet), and runs commands in it.
+  - The pod has the node's PID and network namespaces, and the node's root at C(/host). Other paths are the pod's own.
+  - Later tasks use the same pod. It ends by itself after an hour, and the collection's jobs remove it when they end.
+  - Tasks run as root. Set C(ansible_python_interpreter=python3), and leave C(become) off.
+requirements:
+  - kubernetes, on the controller
+options:
+  node:
+    description: The Node's name.
+    type: str
+    vars:
+      - name: inventory_hostname
+      - name: gpufleet_node_name
+  image:
+    description: An image with C(python3), C(sh), C(head) and C(sleep).
+    type: str
+    default: docker.io/library/python:3.12-slim
+    vars:
+      - name: gpufleet_helper_image
+  pull_secrets:
+    description: Secrets in the namespace C(gpufleet) for pulling O(image).
+    type: list
+    elements: str
+    default: []
+    vars:
+      - name: gpufleet_helper_pull_secrets
+  start_timeout:
+    description: Seconds for the pod to start.
+    type: raw
+    default: 180
+    vars:
+      - name: gpufleet_helper_timeout
+  command_timeout:
+    description: Seconds for one command.
+    type: int
+    default: 1200
+    vars:
+      - name: ansible_node_pod_command_timeout
+  pipelining:
+    description: Send modules through the command's input, which saves three round trips for each task.
+    type: bool
+    default: true
+    vars:
+      - name: ansible_pipelining
+  kubeconfig:
+    description: As for M(gpufleet.ops.gpu_cluster_info), and so are the options below.
+    type: raw
+    vars:
+      - name: gpufleet_kubeconfig
+  context:
+    description: The kubeconfig's context.
+    type: str
+    vars:
+      - name: gpufleet_context
+  host:
+    description: The API server's URL.
+    type: str
+    vars:
+      - name: gpufleet_api_host
+  api_key:
+    description: A bearer token.
+    type: str
+    vars:
+      - name: gpufleet_api_key
+  ca_cert:
+    description: The API server's CA certificate.
+    type: str
+    vars:
+      - name: gpufleet_ca_cert
+  validate_certs:
+    description: Whether to verify the API server's certificate.
+    type: raw
+    vars:
+      - name: gpufleet_validate_certs
+  proxy:
+    description: The URL of an HTTP proxy.
+    type: str
+    vars:
+      - name: gpufleet_proxy
+  in_cluster:
+    description: Use the service account of the pod that Ansible runs in.
+    type: raw
+    vars:
+      - name: gpufleet_in_cluster
+"""
+
+EXAMPLES = r"""
+- name: Read a file on every GPU node
+  hosts: gpu_nodes
+  gather_facts: false
+  vars:
+    ansible_connection: gpufleet.ops.node_pod
+    ansible_python_interpreter: python3
+  tasks:
+    - name: Read the node's release
+      ansible.builtin.slurp:
+        src: /host/etc/os-release
+"""
+
+import shlex
+from pathlib import Path
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNotFound
+from ansible.plugins.connection import ConnectionBase
+from ansible.utils.display import Display
+
+from ..module_utils._errors import FleetError
+from ..plugin_utils import _answers, _settings
+from ..plugin_utils.cluster import _exec, _helper
+from ..plugin_utils.cluster._client import Client
+from ..plugin_utils.cluster._kubeconfig import CONNECTION_OPTIONS
+from ..plugin_utils.cluster._objects import NAMESPACE
+
+
+class Connection(ConnectionBase):
+    transport = "gpufleet.ops.node_pod"
+    has_pipelining = True
+    has_tty = False
+
+    _client: Client | None = None
+    _spec = _helper.HelperSpec()
+
+    def use(self, client: Client, spec: _helper.HelperSpec) -> None:
+        """Private: share the client of the collection's own controller-side modules."""
+        self._client, self._spec = client, spec
+
+    def _connect(self) -> Connection:
+        self._connected = True
+        return self
+
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        super().exec_command(cmd, in_data=in_data, sudoable=sudoable)
+        node = str(self.get_option("node"))
+        Display().vvv(f"EXEC {cmd}", host=node)
+        try:
+            client = self._client or self._open()
+            pod = _helper.reach(client, node, self._spec)
+            return _exec.execute(client, NAMESPACE, pod, cmd, in_data, self.get_option("command_timeout"))
+        except FleetError as error:
+            raise AnsibleConnectionFailure(str(error)) from error
+
+    def put_file(self, in_path: str, out_path: str) -> None:
+        super().put_file(in_path, out_path)
+        if not Path(in_path).is_file():
+            raise AnsibleFileNotFound(f"There is no file {in_path}.")
+        self._transfer(f"cat > {shlex.quote(out_path)}", Path(in_path).read_bytes())
+
+    def fetch_file(self, in_path: str, out_path: str) -> None:
+        super().fetch_file(in_path, out_path)
+        Path(out_path).write_bytes(self._transfer(f"cat {shlex.quote(in_path)}", None))
+
+    def close(self) -> None:
+        """Ansible closes after every task, so the pod stays."""
+        self._connected = False
+
+    def _open(self) -> Client:
+        options = {"helper_image": "image", "helper_pull_secrets": "pull_secrets", "helper_timeout": "start_timeout"}
+        values = {_settings.PREFIX + name: _answers.plain(self.get_option(key)) for name, key in options.items()}
+        self._spec = _settings.read(values, values.get).helper()
+        self._client = Client({name: _answers.plain(self.get_option(name)) for name in CONNECTION_OPTIONS})
+        return self._client
+
+    def _transfer(self, command: str, data: bytes | None) -> bytes:
+        code, output, errors = self.exec_command(command, data, sudoable=False)
+        if code:
+            raise AnsibleError(f"The file was not transferred: {errors.decode(errors='replace').strip()}")
+        return output

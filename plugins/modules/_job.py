@@ -1,0 +1,51 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _job
+short_description: Run one phase of a job (private)
+version_added: 0.1.0
+author: gpufleet.ops contributors (@gpufleet)
+description:
+  - What the tasks of the role C(gpufleet.ops.job) call. It may change in any release.
+  - Its settings are the C(gpufleet_*) variables.
+extends_documentation_fragment:
+  - gpufleet.ops._attributes
+  - gpufleet.ops._connection
+options:
+  phase:
+    description: The phase.
+    type: str
+    required: true
+    choices: [select, survey, plan, confirm, resume, roll, report, verdict]
+  job:
+    description: The job, for V(select) and V(survey). Defaults to C(gpufleet_operation).
+    type: str
+    choices: [cleanup, mig_disable, drain_reboot, stop_operands, start_operands, diagnose, repair, release]
+  run:
+    description: What V(survey) returned as RV(run), for the phases after it.
+    type: str
+  steps:
+    description: The job's steps in order, for V(resume) and V(roll).
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Survey the cluster
+  gpufleet.ops._job:
+    phase: survey
+    job: diagnose
+  run_once: true
+"""
+
+RETURN = r"""
+run:
+  description: The run's name.
+  returned: when O(phase=survey)
+  type: str
+"""

@@ -1,0 +1,161 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Cleanup on one node: it ends with no operand, no toolkit and no module of the operator's."""
+
+from __future__ import annotations
+
+from ...module_utils._errors import FleetError
+from .._settings import Settings
+from .._text import command, some
+from ..cluster import _driver_owner, _nodes, _operands
+from ..cluster._driver_owner import OPERATOR, UNKNOWN
+from ..cluster._objects import Json, labels_of
+from ..cluster._pods import Pod
+from ..operator import _node_marks
+from . import _mig, _steps
+from ._job import CERTAIN, NO, POSSIBLE, Decision, Job, Sight, by_name
+from ._work import Work
+
+NAME = "cleanup"
+
+# A service does not let go of a GPU by itself, so there is no point in a long wait for it.
+_WAIT_FOR_SERVICES = 5
+
+
+def decide(sight: Sight) -> Decision:
+    seen, settings = sight.probe or {}, sight.settings
+    owner = sight.report.driver_owner = _owner(sight.node, sight.pods, sight.probe, settings)
+    if not (sight.resumes(NAME) or _has_work(sight, owner)):
+        stray = owner == UNKNOWN and seen.get("modules")
+        return Decision(warnings=["NVIDIA modules are loaded, and whose they are is unknown."] if stray else [])
+    decision = Decision(["evict GPU workloads"], evicts_gpu_pods=True)
+    if owner == UNKNOWN and seen.get("modules"):
+        evidence = some(seen["driver"]["evidence"], 3) or "no trace of an installer"
+        next_step = "say whose it is, with -e gpufleet_driver_owner=operator or host."
+        decision.block("driver_owner", f"its driver may be the operator's or the host's ({evidence})", next_step)
+    if owner == OPERATOR and settings.disable_mig:
+        _decide_mig(sight, decision)
+    decision.steps += ["stop the operands", "take the toolkit out of the container runtime"]
+    _check_runtime(sight, decision)
+    if owner == OPERATOR:
+        decision.steps += ["stop the driver", "unload its modules"]
+        decision.reboot = CERTAIN if _steps.is_wedged(seen) or decision.reboot == CERTAIN else POSSIBLE
+    elif _steps.is_wedged(seen):
+        decision.warnings.append(f"Its own driver is wedged; afterwards run: {command('repair', [sight.name])}")
+    if settings.reboot == "always":
+        decision.reboot = CERTAIN
+    decision.steps.append("park")
+    return decision
+
+
+def _owner(node: Json, pods: list[Pod], seen: Json | None, settings: Settings) -> str:
+    owner = _driver_owner.decide(node, pods, seen)
+    return settings.driver_owner if owner == UNKNOWN and settings.driver_owner != "auto" else owner
+
+
+def _has_work(sight: Sight, owner: str) -> bool:
+    seen = sight.probe or {}
+    return bool(
+        _node_marks.still_needs_operator(sight.node, sight.cluster["has_policy"])
+        or any(pod.operand and not pod.finished for pod in sight.pods)
+        or (owner == OPERATOR and seen.get("modules"))
+        or seen.get("runtime", {}).get("configured")
+        or (sight.record and sight.record.parked_by and not _node_marks.is_parked_for_removal(sight.node))
+    )
+
+
+def _decide_mig(sight: Sight, decision: Decision) -> None:
+    undone_by = _mig.undone_by(sight.node, sight.probe)
+    asked_for = labels_of(sight.node).get(_nodes.MIG_CONFIG, _mig.ALL_DISABLED) != _mig.ALL_DISABLED
+    if _mig.gpus_on(sight.probe) and undone_by:
+        decision.warnings.append(f"MIG stays on, since {some(undone_by)} would turn it on again.")
+    elif _mig.gpus_on(sight.probe):
+        decision.steps.append("disable MIG")
+        decision.reboot = CERTAIN if _mig.reboot_need(sight.probe) == CERTAIN else NO
+    elif asked_for and sight.probe and sight.probe["smi"]["status"] != "ok":
+        decision.warnings.append("MIG may be on, and cannot be turned off: nvidia-smi does not answer.")
+
+
+def _check_runtime(sight: Sight, decision: Decision) -> None:
+    """A toolkit pod undoes its own config as it ends. What one left behind is checked now, before any change."""
+    toolkit_runs = any(pod.operand == _operands.TOOLKIT and pod.ready for pod in sight.pods)
+    if sight.probe and sight.probe["runtime"]["configured"] and not toolkit_runs:
+        try:
+            _steps.remove_toolkit(sight.host, sight.settings, check=True)
+        except FleetError as error:
+            decision.block("runtime", error.cause.rstrip("."), error.next_step)
+
+
+def record_driver_owner(work: Work) -> None:
+    """The evidence goes with the driver pod."""
+    owner = work.report.driver_owner
+    if owner == UNKNOWN:
+        owner = _owner(work.node.object, work.node.pods(), work.probe(), work.settings)
+    work.report.driver_owner = owner
+    work.node.note(driver_owner=owner)
+
+
+def disable_lasting_mig(work: Work) -> None:
+    """MIG outlives the driver, and the operator's driver takes `nvidia-smi` with it."""
+    if work.record.driver_owner != OPERATOR or not work.settings.disable_mig:
+        return
+    driver_deployed = _nodes.deploy_labels(work.node.object).get("driver", "false") != "false"
+    unverified = work.has_rebooted("mig") and driver_deployed
+    if unverified or (_mig.gpus_on(work.seen) and not _mig.undone_by(work.node.object, work.seen)):
+        _steps.stop_gpu_clients(work)
+        _mig.turn_off(work)
+
+
+def unload_driver(work: Work) -> None:
+    if work.settings.reboot == "always" and not work.record.reboots:
+        work.reboot(NAME, "gpufleet_reboot is always.")
+    if work.record.driver_owner != OPERATOR:
+        return
+    obstacle = _unload(work)
+    if obstacle and not work.has_rebooted(NAME):
+        work.reboot(NAME, obstacle)
+        obstacle = _unload(work)
+    if obstacle:
+        raise FleetError(
+            f"The driver is still on {work.node.name} after a reboot: {obstacle}",
+            "find out what loads it at boot, then run this again.",
+        )
+
+
+def _unload(work: Work) -> str:
+    """Why a reboot is needed; nothing when the modules are gone."""
+    if work.has_rebooted(NAME):
+        _wait_for_ended_pods(work)
+    held_by_service = any(holder["kind"] == "unit" for holder in (work.seen or {}).get("holders", []))
+    timeout = min(work.settings.unload_timeout, _WAIT_FOR_SERVICES) if held_by_service else work.settings.unload_timeout
+    work.begin("unload the driver's modules", touches=True)
+    result = work.host.insist("gpu_driver_state", {"state": "unloaded", "timeout": timeout})
+    if result["reboot_required"]:
+        return str(result["reason"])
+    lingering = _steps.lingering(work)
+    return f"{some(lingering)} cannot end." if lingering else ""
+
+
+def _wait_for_ended_pods(work: Work) -> None:
+    def pending() -> str | None:
+        lingering = _steps.lingering(work)
+        return f"the kubelet to clear away {some(lingering)}" if lingering else None
+
+    work.node.wait(pending, work.settings.operand_timeout, "check the node's kubelet, then run this again.")
+
+
+JOB = Job(
+    NAME,
+    decide,
+    by_name(
+        record_driver_owner,
+        _steps.evict_gpu_workloads,
+        disable_lasting_mig,
+        _steps.stop_operands,
+        _steps.revert_runtime,
+        _steps.stop_driver,
+        unload_driver,
+        _steps.park,
+    ),
+    gather=("gpus", "holders"),
+)

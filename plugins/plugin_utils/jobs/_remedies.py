@@ -1,0 +1,87 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Applying one remedy to a node."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..cluster import _drain, _operands, _reboot
+from ..cluster._advertised import GFD
+from ..cluster._objects import Json
+from . import _mig_disable, _steps
+from ._work import Work
+
+REBOOTS = ("reboot", "power_cycle")
+
+# Finding: the operands whose restart cures it.
+_RESTARTS = {
+    "labels_missing": (GFD,),
+    "allocatable_short": ("device-plugin",),
+    "mig_enabled_empty": ("mig-manager",),
+    "driver_not_loaded": ("driver",),
+    "fabric_not_ready": ("driver",),
+    "runtime_config_dangling": ("driver", _operands.TOOLKIT),
+}
+
+
+def evicts_gpu_pods(remedy: str, diagnosis: Json) -> bool:
+    """A new driver pod or a new MIG layout ends whatever uses a GPU."""
+    if remedy == "restart_operands":
+        return bool(_to_restart(diagnosis) & {"driver", "mig-manager"})
+    return remedy not in REBOOTS
+
+
+def can_power_cycle(work: Work) -> bool:
+    return "power_cycle" in _reboot.method_for(work.node.object, work.settings.reboot_options(), work.host).modes()
+
+
+def apply(work: Work, remedy: str, diagnosis: Json, may_reboot: bool) -> bool:
+    """False when it could not be applied, so that there is nothing to wait for."""
+    if remedy in REBOOTS:
+        work.reboot(remedy, diagnosis["cause"]["summary"])
+        return True
+    if evicts_gpu_pods(remedy, diagnosis):
+        _steps.evict_gpu_workloads(work)
+    if remedy == "restart_operands":
+        _restart(work, _to_restart(diagnosis))
+        return True
+    _steps.stop_gpu_clients(work)
+    if remedy == "reset_gpu":
+        return _reset(work, diagnosis)
+    reboot = "auto" if may_reboot and work.settings.reboot != "never" else "never"
+    settings, work.settings = work.settings, replace(work.settings, reboot=reboot)
+    try:
+        _mig_disable.disable_mig(work)
+    finally:
+        work.settings = settings
+    return True
+
+
+def _to_restart(diagnosis: Json) -> set[str]:
+    codes = [finding["code"] for finding in diagnosis["findings"] if finding["remedy"] == "restart_operands"]
+    return {operand for code in codes for operand in _RESTARTS.get(code, ())}
+
+
+def _restart(work: Work, operands: set[str]) -> None:
+    """Operands that are backing off go too, which spares minutes of waiting."""
+    pods = [
+        pod
+        for pod in work.node.pods()
+        if pod.operand in operands
+        or (pod.device_plugin and "device-plugin" in operands)
+        or (pod.operand and pod.trouble and pod.operand not in (*_operands.DRIVERS, "mig-manager"))
+    ]
+    work.begin("restart operands", touches=True)
+    _operands.start(work.node, [], unpause=True)
+    _drain.clear_refused_pods(work.node)
+    _operands.restart(work.node, pods, work.settings.operand_timeout)
+
+
+def _reset(work: Work, diagnosis: Json) -> bool:
+    addresses = [finding["pci_address"] for finding in diagnosis["findings"] if finding["remedy"] == "reset_gpu"]
+    work.begin("reset the GPU", touches=True)
+    result = work.host.insist("gpu_reset", {"gpus": sorted(set(addresses)) if all(addresses) else None})
+    if result["reboot_required"]:
+        work.node.say(result["reason"])
+    return not result["reboot_required"]

@@ -1,0 +1,127 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""One node while a job's steps run on it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...module_utils._errors import FleetError, Unreachable
+from .._host_runner import HostRunner
+from .._settings import Settings
+from .._text import count, some
+from ..cluster import _drain, _events, _nodes, _reboot
+from ..cluster._live import LiveNode, TakenOver
+from ..cluster._objects import Json, timestamp
+from ..cluster._record import Record
+from ..cluster._verdicts import Rules
+from ..report._model import NodeReport
+
+
+class Quarantine(FleetError):
+    """The node needs a person or new hardware."""
+
+
+def probe(host: HostRunner, node: Callable[[], Json], gather: Collection[str]) -> Json:
+    """What gpu_driver_info sees, once it is certain that the machine that answered is the Node's."""
+    seen = host.insist("gpu_driver_info", {"gather": list(gather)})
+    current = node()
+    if seen["boot_id"] != _nodes.boot_id(current):
+        raise Unreachable(
+            f"The machine that answered has boot ID {seen['boot_id']}, but the Node reports {_nodes.boot_id(current)}.",
+            "check that this host's address in the inventory is that node's, and that its kubelet is running.",
+        )
+    return seen
+
+
+def holding_pods(seen: Json | None) -> list[str]:
+    return [holder["pod_uid"] for holder in (seen or {}).get("holders", []) if holder.get("pod_uid")]
+
+
+@dataclass
+class Work:
+    node: LiveNode
+    host: HostRunner
+    settings: Settings
+    report: NodeReport
+    cluster: Json
+    # A file for what a reboot would erase.
+    evidence_file: Path
+    # Called whenever the report has grown.
+    save: Callable[[], None]
+    # The latest probe of this boot.
+    seen: Json | None = None
+    _step_started: float = 0
+
+    @property
+    def record(self) -> Record:
+        record = self.node.record
+        if record is None:
+            raise TakenOver(f"Stopped work on {self.node.name}: its record was removed.", "run this again.")
+        return record
+
+    def begin(self, step: str, touches: bool = False) -> None:
+        """Write the intent on the Node, and tell the user. A step that `touches` the GPU stack says so first."""
+        if self.node.held:
+            self.node.note(step=step, touched=touches or self.record.touched)
+        self.end_step()
+        self._step_started = time.monotonic()
+        self.report.timeline.append({"step": step, "started": timestamp(time.time()), "seconds": None})
+        self.node.say(step)
+        self.save()
+
+    def end_step(self) -> None:
+        if self.report.timeline and self.report.timeline[-1]["seconds"] is None:
+            self.report.timeline[-1]["seconds"] = round(time.monotonic() - self._step_started, 1)
+
+    def event(self, reason: str, message: str, warning: bool = False) -> None:
+        _events.emit(self.node.client, self.node.object, reason, message, warning)
+
+    def probe(self, *gather: str) -> Json:
+        self.seen = probe(self.host, self.node.refresh, gather)
+        return self.seen
+
+    def drain(self, rules: Rules, wait_for_jobs: bool = True) -> None:
+        jobs = self.settings.wait_for_jobs if wait_for_jobs else 0
+        try:
+            result = _drain.drain(self.node, rules, self.settings.drain_timeout, jobs)
+        except FleetError as error:
+            self.report.note_evicted(error.details.get("evicted", []))
+            raise
+        self.report.note_evicted(result.evicted)
+        if result.evicted:
+            self.node.say(f"evicted {count(len(result.evicted), 'pod')}")
+            if result.stuck:
+                self.node.say(f"only a reboot will end {some(result.stuck)}")
+
+    def has_rebooted(self, purpose: str) -> int:
+        """How often, for this purpose, since the node was claimed. Interrupted runs count."""
+        return self.record.reboots.count(purpose)
+
+    def reboot(self, purpose: str, why: str) -> None:
+        if self.settings.reboot == "never":
+            raise FleetError(
+                f"A reboot of {self.node.name} is due, and gpufleet_reboot is never: {why}",
+                "run this again with -e gpufleet_reboot=auto.",
+            )
+        self.begin("drain")
+        self.drain(self.settings.rules("all"))
+        self.begin("reboot")
+        self.node.say(why)
+        _reboot.intend(self.node, purpose)
+        self.event("GpuFleetReboot", why)
+        self.finish_reboot()
+
+    def finish_reboot(self) -> None:
+        """Carry out the reboot that the record intends."""
+        options = self.settings.reboot_options()
+        if self.record.reboot["purpose"] == "power_cycle":
+            options = replace(options, mode="power_cycle")
+        rules = self.settings.rules("all")
+        proof = _reboot.carry_out(self.node, options, self.host, lambda: self.drain(rules, wait_for_jobs=False))
+        self.report.reboots.append(proof)
+        self.seen = None
+        self.host.hang_up()

@@ -1,0 +1,76 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What a run knows about each node. docs/report.schema.json describes these fields as users see them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...module_utils._errors import FleetError
+from ..cluster._objects import Json
+
+SCHEMA_VERSION = 1
+
+# Worst first.
+STATUSES = (
+    FAILED := "failed",
+    REPLACED := "replaced",
+    QUARANTINED := "quarantined",
+    BLOCKED := "blocked",
+    UNHEALTHY := "unhealthy",
+    UNKNOWN := "unknown",
+    SKIPPED := "skipped",
+    PLANNED := "planned",
+    DONE := "done",
+    UNCHANGED := "unchanged",
+    HEALTHY := "healthy",
+)
+
+# Lists of pods are cut to this length: a lost GPU leaves thousands of failed ones.
+MOST_PODS = 250
+
+
+@dataclass
+class NodeReport:
+    name: str
+    host: str
+    status: str = PLANNED
+    # One line on why it has that status.
+    summary: str = ""
+    next_step: str = ""
+    changed: bool = False
+    platform: str = ""
+    pool: str | None = None
+    product: str | None = None
+    driver_owner: str = "unknown"
+    cordoned: bool = False
+    # The state in the Node's record.
+    maintenance: str | None = None
+
+    steps: list[str] = field(default_factory=list)
+    reboot: str = "no"
+    reboot_method: str | None = None
+    to_evict: list[str] = field(default_factory=list)
+    to_evict_for_reboot: list[str] = field(default_factory=list)
+    blockers: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    remedy: str | None = None
+    cause: Json | None = None
+    findings: list[Json] = field(default_factory=list)
+    kernel_log: list[str] = field(default_factory=list)
+
+    timeline: list[Json] = field(default_factory=list)
+    evicted: list[str] = field(default_factory=list)
+    reboots: list[Json] = field(default_factory=list)
+    remedies: list[str] = field(default_factory=list)
+
+    def end(self, status: str, summary: str = "", next_step: str = "") -> None:
+        self.status, self.summary, self.next_step = status, summary, next_step
+
+    def end_with(self, status: str, error: FleetError) -> None:
+        self.end(status, error.cause, error.next_step)
+        self.blockers = error.details.get("blockers", self.blockers)
+
+    def note_evicted(self, pods: list[str]) -> None:
+        self.evicted = [*self.evicted, *pods][:MOST_PODS]

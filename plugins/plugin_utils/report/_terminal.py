@@ -1,0 +1,168 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The plan and the summary, for a tired person."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+from .._text import command, count, duration, one_line, some
+from ..cluster import _verdicts
+from ..cluster._objects import Json
+from . import _model
+
+_QUIET = (_model.UNCHANGED, _model.HEALTHY)
+_MOST_BLOCKERS = 20
+_MOST_PODS = 20
+
+
+def plan(report: Json) -> str:
+    budget, nodes = report["budget"], report["nodes"]
+    lines = [
+        "",
+        f"PLAN: {report['job']} on {_cluster(report)}",
+        f"{count(len(nodes), 'node')}, {budget['width']} at a time (budget {budget['max_unavailable']}). "
+        f"No new node starts after {count(budget['max_failures'] + 1, 'failure')}.",
+    ]
+    for node in sorted(nodes, key=lambda node: node["name"]):
+        if node["status"] not in _QUIET and (node["steps"] or node["summary"]):
+            lines += ["", *_node_plan(node)]
+    lines += _paragraph(_quiet_nodes(nodes, "Nothing to do on"))
+    lines += _paragraph(_operator_plan(report["operator"]) if report["operator"] else [])
+    lines += _paragraph(_warnings(report))
+    return _joined(lines)
+
+
+def summary(report: Json) -> str:
+    nodes = report["nodes"]
+    counts = ", ".join(f"{number} {status}" for status, number in report["counts"].items()) or "no nodes"
+    title = "CHECKED" if report["check_mode"] else "SUMMARY"
+    lines = ["", f"{title}: {report['job']} on {_cluster(report)}, {duration(report['seconds'])}: {counts}"]
+    lines += _paragraph(_table([node for node in nodes if node["status"] not in (*_QUIET, _model.PLANNED)]))
+    if report["job"] == "diagnose":
+        lines += _paragraph([*_quiet_nodes(nodes, "Healthy"), *_warnings(report)])
+    elif report["confirmed"]:
+        lines += _paragraph(_warnings(report))
+    held = [node for node in nodes if node["cordoned"] and node["maintenance"] not in (None, "parked")]
+    held_lines = ["Still cordoned: " + some((f"{node['name']} ({node['maintenance']})" for node in held), 20)]
+    lines += _paragraph([*(held_lines if held else []), *_operator_outcome(report)])
+    lines += _paragraph([*_next_steps(report, held), f"Report: {report['files']['html']} (and .json)"])
+    return _joined(lines)
+
+
+def errors(report: Json) -> str:
+    def describe(error: Json) -> str:
+        others = f" The same goes for {some(error['nodes'][1:])}." if error["nodes"][1:] else ""
+        return f"{error['cause']}{others}" + (f" Next: {error['next_step']}" if error["next_step"] else "")
+
+    return "\n".join(one_line(describe(error), 2000) for error in report["errors"][:5])
+
+
+def confirm_flag(name: str) -> str:
+    plain = shlex.quote(name) == name
+    return "-e " + (f"gpufleet_confirm={name}" if plain else shlex.quote(f'gpufleet_confirm="{name}"'))
+
+
+def _joined(lines: list[str]) -> str:
+    """Text from the cluster cannot start a line of its own."""
+    return "\n".join(line.replace("\n", " ") for line in lines)
+
+
+def _paragraph(lines: Iterator[str] | list[str]) -> list[str]:
+    listed = list(lines)
+    return ["", *listed] if listed else []
+
+
+def _cluster(report: Json) -> str:
+    cluster = report["cluster"] or {"context": None, "host": "no cluster"}
+    return f"{cluster['context']} ({cluster['host']})" if cluster["context"] else cluster["host"]
+
+
+def _node_plan(node: Json) -> Iterator[str]:
+    yield f"{node['name']}  ({node['platform']}; driver: {node['driver_owner']})"
+    if node["cause"]:
+        yield f"  cause:   {node['cause']['summary']}"
+    if node["steps"]:
+        yield f"  steps:   {', '.join(node['steps'])}"
+        method = f", by {node['reboot_method']}" if node["reboot_method"] else ""
+        yield "  reboot:  " + {"no": "no", "possible": "only if needed", "certain": "yes"}[node["reboot"]] + method
+    first, rest = node["to_evict"], node["to_evict_for_reboot"]
+    if node["reboot"] == "certain":
+        first, rest = [*first, *rest], []
+    if first:
+        yield f"  evicts:  {some(first, _MOST_PODS)}"
+    if rest:
+        yield f"  {'       ' if first else 'evicts:'}  for a reboot{' also' * bool(first)}: {some(rest, _MOST_PODS)}"
+    for blocker in node["blockers"][:_MOST_BLOCKERS]:
+        yield f"  BLOCKED: {blocker['summary']}"
+    if node["blockers"][_MOST_BLOCKERS:]:
+        yield f"  BLOCKED: by {len(node['blockers']) - _MOST_BLOCKERS} more, which the report lists"
+    if node["next_step"]:
+        yield from [] if node["blockers"] else [f"  {node['status']}: {node['summary']}"]
+        yield f"  next:    {node['next_step']}"
+
+
+def _quiet_nodes(nodes: list[Json], title: str) -> list[str]:
+    names = [node["name"] for node in nodes if node["status"] in _QUIET]
+    return [f"{title}: {some(names, 12)}"] if names else []
+
+
+def _operator_plan(operator: Json) -> Iterator[str]:
+    if operator["form"] == "none" and not operator["removed"] and not operator["kept"]:
+        yield "The GPU Operator is not installed."
+        return
+    yield f"GPU Operator (installed as: {operator['form']})"
+    by_reason: dict[tuple[str, str, str], list[str]] = {}
+    for verb, key in (("removes:", "removed"), ("keeps:  ", "kept")):
+        for item in operator[key]:
+            name = f"{item['namespace']}/{item['name']}" if item["namespace"] else item["name"]
+            by_reason.setdefault((verb, item["kind"], item["reason"]), []).append(name)
+    for (verb, kind, reason), names in by_reason.items():
+        yield f"  {verb} {kind} {some(names, 6)}" + ("" if reason == "the operator's" else f": {reason}")
+
+
+def _operator_outcome(report: Json) -> list[str]:
+    operator = report["operator"]
+    if not operator or not report["confirmed"]:
+        return []
+    if not report["operator_removed"]:
+        return [f"The GPU Operator stays: {operator['reason']}."]
+    kept = [f"  kept {item['kind']} {item['name']}: {item['reason']}" for item in operator["kept"]]
+    return ["The GPU Operator is removed.", *kept[:12], *(["  and more, which the report lists"] if kept[12:] else [])]
+
+
+def _warnings(report: Json) -> list[str]:
+    """Once each, with the nodes that share it."""
+    shared: dict[str, list[str]] = {}
+    for node in report["nodes"]:
+        for warning in node["warnings"]:
+            shared.setdefault(warning.removeprefix(f"{node['name']}: "), []).append(node["name"])
+    lines = [*report["warnings"], *(f"{some(names, 4)}: {warning}" for warning, names in shared.items())]
+    return [f"Warning: {line}" for line in lines[:20]] + (["More warnings are in the report."] if lines[20:] else [])
+
+
+def _table(nodes: list[Json]) -> Iterator[str]:
+    """Nodes that were never started take one line between them."""
+    rows = [node for node in nodes if node["status"] != _model.SKIPPED]
+    width = max((len(node["name"]) for node in rows), default=0)
+    for node in rows:
+        code = f"{node['cause']['code']}: " if node["cause"] and node["status"] == _model.UNHEALTHY else ""
+        yield f"{node['name']:<{width}}  {node['status']:<11}  {code}{node['summary']}".rstrip()
+        if node["next_step"]:
+            yield f"{'':<{width}}  {'':<11}  next: {node['next_step']}"
+    skipped = [node for node in nodes if node["status"] == _model.SKIPPED]
+    if skipped:
+        yield f"{some(node['name'] for node in skipped)}: {skipped[0]['summary']} Next: {skipped[0]['next_step']}"
+
+
+def _next_steps(report: Json, held: list[Json]) -> Iterator[str]:
+    blockers = [item for node in report["nodes"] for item in node["blockers"] if item["kind"] in _verdicts.CONSENTS]
+    if blockers and report["counts"].get(_model.BLOCKED, 0) > 1:
+        yield f"For all blocked nodes: {_verdicts.next_steps(blockers)[-1]}"
+    failed = [node["name"] for node in held if node["maintenance"] != "quarantined"]
+    if failed and report["confirmed"]:
+        yield f"To resume, run the same command again. To give up: {command('release', failed)}"
+    has_work = _model.PLANNED in report["counts"] or (report["operator"] or {}).get("removed")
+    if report["check_mode"] and has_work and not report["errors"]:
+        yield f"To go ahead, leave out --check and add {confirm_flag(report['cluster']['name'])}"

@@ -1,0 +1,177 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The part of the plan that is done for each node: a read-only probe, the job's decision, and what stands in its way."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...module_utils._errors import FleetError, Unreachable
+from .._host_runner import HostRunner
+from .._settings import Settings
+from .._text import command
+from ..cluster import _driver_owner, _hazards, _maintenance, _nodes, _reboot, _record, _verdicts
+from ..cluster._client import Client
+from ..cluster._objects import Json
+from ..cluster._pods import Pod
+from ..cluster._verdicts import Surroundings
+from ..jobs import _work
+from ..jobs._job import CERTAIN, NO, Decision, Job, Sight
+from ..report import _model
+from ..report._model import MOST_PODS, NodeReport
+from ._store import Run
+
+
+def plan(run: Run, job: Job, name: str, client: Client, settings: Settings, host: HostRunner) -> None:
+    """A blocker leaves out this node. What would hit every node alike is raised, and stops the run."""
+    seen, report = run.get("sights", name) or {}, run.report_on(name)
+    pods = [Pod(**values) for values in seen["pods"]]
+    sight = Sight(settings, seen["node"], pods, None, None, "", run.cluster, host, report)
+    report.driver_owner = _driver_owner.from_cluster(sight.node, pods)
+    try:
+        sight, decision = _decide(job, sight, client)
+        intent = {
+            "machine": _nodes.machine(sight.node),
+            "resumed": bool(sight.record and sight.record.holds_slot),
+            "gpu_pods": decision.evicts_gpu_pods,
+            "all_pods": decision.reboot != NO,
+            "holders": _work.holding_pods(sight.probe),
+        }
+        if decision.steps and job.claims:
+            around = Surroundings(client, run.cluster)
+            decision.blockers += obstacles(sight.node, pods, intent, settings, around, run.cluster, report)
+            _prove_reboot(sight, decision)
+        _conclude(sight, decision)
+        run.put("intents", name, intent)
+    finally:
+        run.save_report(report)
+
+
+def obstacles(
+    node: Json,
+    pods: list[Pod],
+    intent: Json,
+    settings: Settings,
+    around: Surroundings,
+    cluster: Json,
+    report: NodeReport,
+) -> list[Json]:
+    """What forbids taking the node out. Where a reboot is possible, a full drain's blockers count from the start."""
+    blockers = _hazards.blockers(node, cluster["kured"], cluster["has_operands"])
+    first = _verdicts.judge(pods if intent["gpu_pods"] else [], settings.rules("gpu", intent["holders"]), around)
+    rest = _verdicts.judge(pods if intent["all_pods"] else [], settings.rules("all"), around)
+    gpu_pods = {pod.uid for pod in first.evict}
+    report.to_evict = [pod.key for pod in first.evict][:MOST_PODS]
+    others = sorted((pod for pod in rest.evict if pod.uid not in gpu_pods), key=lambda pod: pod.finished)
+    report.to_evict_for_reboot = [pod.key for pod in others][:MOST_PODS]
+    report.warnings = list(dict.fromkeys([*report.warnings, *first.warnings, *rest.warnings]))
+    return [*blockers, *first.blockers, *(blocker for blocker in rest.blockers if blocker not in first.blockers)]
+
+
+def block(report: NodeReport, blockers: list[Json]) -> None:
+    report.blockers = blockers
+    more = f" (and {len(blockers) - 1} more)" if len(blockers) > 1 else ""
+    report.end(_model.BLOCKED, f"{blockers[0]['summary']}{more}.", " ".join(_verdicts.next_steps(blockers)))
+
+
+def _decide(job: Job, sight: Sight, client: Client) -> tuple[Sight, Decision]:
+    refusal = _refusal(job, sight)
+    if refusal:
+        return sight, refusal
+    record = _record.peek(sight.node)
+    sight.report.maintenance = record.state if record else None
+    if sight.name in sight.cluster["busy"] and job.claims:
+        sight.report.warnings.append("Another run is working on it; this one waits its turn.")
+        record = None
+    pending = _reboot.unfinished(record) if job.claims else None
+    sight = replace(sight, record=record)
+    if job.gather is not None and not (pending and record and record.job == job.name):
+        sight = _probed(job, sight, client)
+        if not (sight.probe or job.takes_unprobed or sight.resumes(job.name)):
+            cause, _next, next_step = sight.why_not_probed.partition(" Next: ")
+            next_step = next_step or f"find the cause: {command('diagnose', [sight.name])}"
+            return sight, Decision().block("not_probed", f"it could not be probed: {cause.rstrip('.')}", next_step)
+    decision = job.decide(sight)
+    if record and record.holds_slot and job.claims:
+        _continue_from(record, sight, decision)
+    if sight.settings.reboot == "never":
+        if decision.reboot == CERTAIN:
+            decision.block(
+                "reboot_due", "a reboot is due, and gpufleet_reboot is never", "add -e gpufleet_reboot=auto."
+            )
+        decision.reboot = NO
+    return sight, decision
+
+
+def _refusal(job: Job, sight: Sight) -> Decision | None:
+    """Reasons not even to look inside the node."""
+    wanted, actual = sight.settings.platform, _nodes.platform(sight.node)
+    if wanted and actual != wanted:
+        next_step = f"leave it out, or run the job that detects platforms: {command(job.name, [sight.name])}"
+        return Decision().block("platform", f"its platform is {actual}, not {wanted}", next_step)
+    if not job.steps:
+        return None
+    try:
+        record = _record.read(sight.node)
+    except FleetError as error:
+        return Decision().block("record", error.cause.rstrip("."), error.next_step)
+    try:
+        _maintenance.refuse_quarantined(sight.node, record if job.claims else None)
+    except FleetError as error:
+        return Decision(otherwise=_model.QUARANTINED, summary=error.cause, next_step=error.next_step)
+    unsupported = _hazards.unsupported(sight.node) if job.claims else None
+    return Decision(blockers=[unsupported]) if unsupported else None
+
+
+def _probed(job: Job, sight: Sight, client: Client) -> Sight:
+    unsupported = _hazards.unsupported(sight.node)
+    if unsupported:
+        return replace(sight, why_not_probed=f"{unsupported['summary']}. Next: {unsupported['next_step']}")
+    try:
+        probe = _work.probe(sight.host, lambda: _nodes.fetch(client, sight.name), job.gather or ())
+    except FleetError as error:
+        if job.steps and not isinstance(error, Unreachable) and "result" not in error.details:
+            raise
+        return replace(sight, why_not_probed=str(error))
+    sight.report.driver_owner = _driver_owner.decide(sight.node, sight.pods, probe)
+    return replace(sight, probe=probe)
+
+
+def _continue_from(record: _record.Record, sight: Sight, decision: Decision) -> None:
+    how = "failed" if record.state == _record.FAILED else "was interrupted"
+    where = f"An earlier {record.job} {how}" + (f" at: {record.step}." if record.step else ".")
+    if not decision.steps:
+        decision.warnings.append(f"{where} It stays cordoned until that job is run again, or the node is released.")
+        return
+    decision.warnings.append(f"{where} This run carries on from there.")
+    pending = _reboot.unfinished(record)
+    if pending and pending["boot_id"] == _nodes.boot_id(sight.node):
+        decision.reboot = CERTAIN
+
+
+def _prove_reboot(sight: Sight, decision: Decision) -> None:
+    if decision.reboot == NO:
+        return
+    pending = _reboot.unfinished(sight.record)
+    if pending and pending["state"] == _reboot.REQUESTED:  # The machine may be down just now.
+        sight.report.reboot_method = pending.get("method")
+        return
+    try:
+        method, warnings = _reboot.prove(sight.node, sight.settings.reboot_options(), sight.host)
+    except FleetError as error:
+        if _nodes.is_ready(sight.node):
+            raise
+        decision.block("reboot_method", error.cause.rstrip("."), error.next_step)
+        return
+    sight.report.reboot_method = method.name
+    decision.warnings += [*warnings, *_hazards.repair_timers(sight.node)]
+
+
+def _conclude(sight: Sight, decision: Decision) -> None:
+    report = sight.report
+    report.steps, report.reboot = decision.steps, decision.reboot
+    report.warnings += decision.warnings
+    if decision.blockers:
+        block(report, decision.blockers)
+    elif not decision.steps:
+        report.end(decision.otherwise, decision.summary, decision.next_step)

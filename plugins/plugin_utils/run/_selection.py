@@ -1,0 +1,146 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Which of the inventory's hosts a job runs on, and which Node each one is."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._answers import is_spelling_of, nearest
+from .._settings import Settings
+from .._text import some
+from ..cluster import _discovery, _nodes
+from ..cluster._client import ApiError, Client
+from ..cluster._objects import NODES, Json, name_of
+
+# The hosts that a job added because the inventory had none.
+DISCOVERED = "gpufleet_discovered"
+
+_DEFAULT_INVENTORY = "/etc/ansible/hosts"
+_LOCAL = ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """The play's hosts."""
+
+    # Host: the name of its Node.
+    nodes: dict[str, str]
+    # Those that the inventory calls GPU nodes.
+    declared: Collection[str]
+    inventory_is_empty: bool
+    limited: bool = False
+    # A slice of an AWX job sees only a part of the inventory.
+    may_be_slice: bool = False
+
+
+def refuse_unparsed(sources: Collection[str], parsed: Collection[str]) -> None:
+    """Ansible only warns, and goes on with no hosts. A job would then discover the whole fleet."""
+    for source in sources:
+        absent_default = source == _DEFAULT_INVENTORY and not os.path.exists(source)
+        if not absent_default and not any(each == source or each.startswith(source + os.sep) for each in parsed):
+            raise FleetError(f"The inventory {source} could not be read.", "mend it; Ansible's warnings above say how.")
+
+
+def hosts_of(variables: Mapping[str, Any]) -> Hosts:
+    if _discovery.FAILURE in variables:
+        raise FleetError(*map(str, variables[_discovery.FAILURE]))
+    groups, hostvars = variables["groups"], variables["hostvars"]
+    discovered = set(groups.get(DISCOVERED, []))
+    limit = str(variables.get("ansible_limit") or "").strip()
+    for name in re.split(r"[,:\s]+", limit):
+        if re.fullmatch(r"[\w.-]+", name) and name not in groups and name not in (*groups["all"], *_LOCAL):
+            raise FleetError(
+                f"--limit names {name!r}, which is not in the inventory.{nearest(name, groups['all'])}", "correct it."
+            )
+    hosts = [str(host) for host in variables["ansible_play_hosts_all"] if host not in _LOCAL]
+    return Hosts(
+        {host: str(hostvars[host].get("gpufleet_node_name") or host).strip().lower() for host in hosts},
+        {*groups.get(_discovery.GROUP, []), *discovered},
+        _discovery.GROUP not in groups and all(host in _LOCAL or host in discovered for host in groups["all"]),
+        bool(limit),
+        "awx_workflow_job_id" in variables,
+    )
+
+
+def require_selection(job: str, hosts: Hosts, settings: Settings) -> None:
+    if not (settings.nodes or settings.node_selector or hosts.limited):
+        raise FleetError(
+            f"{job} needs to be told which nodes.",
+            "add -e gpufleet_nodes=NAME,NAME (or all), -e gpufleet_node_selector=KEY=VALUE, or --limit.",
+        )
+
+
+def wanted_nodes(client: Client, nodes: Mapping[str, Json], named: Collection[Any], selector: str) -> list[str] | None:
+    """The nodes that these names and this selector choose. None leaves the choice to the inventory."""
+    found = None if not named or "all" in named else [_resolve(client, nodes, given) for given in named]
+    if not selector:
+        return found
+    try:
+        matching = {name_of(node) for node in client.items(NODES, metadata_only=True, labelSelector=selector)}
+    except ApiError as error:
+        if error.status != 400:
+            raise
+        cause = f"The node selector {selector!r} is not valid: {error.body.get('message')}"
+        raise FleetError(cause, "write it as for kubectl get nodes -l.") from None
+    return [name for name in (nodes if found is None else found) if name in matching]
+
+
+def discover(client: Client, nodes: Mapping[str, Json], settings: Settings) -> list[str]:
+    wanted = wanted_nodes(client, nodes, settings.nodes, settings.node_selector)
+    by_name = _is_by_name(settings)
+    return [name for name in (nodes if wanted is None else wanted) if by_name or _nodes.is_gpu_node(nodes[name])]
+
+
+def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Settings, narrow: bool) -> dict[str, str]:
+    """Host: node. With `narrow`, an inventory that has a group of GPU nodes is taken to mean that group."""
+    # A host may be named in place of its Node.
+    named = [hosts.nodes.get(given, given) if given not in nodes else given for given in settings.nodes]
+    wanted = wanted_nodes(client, nodes, named, settings.node_selector)
+    chosen = {host: node for host, node in hosts.nodes.items() if wanted is None or node in wanted}
+    if _is_by_name(settings):
+        missing = [name for name in wanted or [] if name not in chosen.values()]
+        if missing and not (hosts.may_be_slice or (hosts.limited and chosen)):
+            where = "outside --limit" if hosts.limited else "not among the inventory's hosts"
+            raise FleetError(f"{some(missing)}: in the cluster, but {where}.", "add it there, or leave it out.")
+    else:
+        if narrow and hosts.declared and not hosts.limited:
+            chosen = {host: node for host, node in chosen.items() if host in hosts.declared}
+        _refuse_strangers(client, nodes, chosen)
+        chosen = {h: node for h, node in chosen.items() if h in hosts.declared or _nodes.is_gpu_node(nodes[node])}
+        if hosts.limited and not chosen and not settings.node_selector:
+            raise FleetError("--limit leaves no GPU node.", "correct it, or name the nodes in gpufleet_nodes.")
+    if len(set(chosen.values())) < len(chosen):
+        twins = [host for host, node in chosen.items() if list(chosen.values()).count(node) > 1]
+        raise FleetError(f"Several hosts stand for one Node: {some(twins)}.", "set gpufleet_node_name for each host.")
+    return chosen
+
+
+def _is_by_name(settings: Settings) -> bool:
+    return bool(settings.nodes) and "all" not in settings.nodes
+
+
+def _resolve(client: Client, nodes: Mapping[str, Json], given: Any) -> str:
+    found = [given] if given in nodes else [name for name in nodes if is_spelling_of(given, name)]
+    if len(found) > 1:
+        raise FleetError(f"YAML made {given!r} of a name, which may be {some(found)}.", "put a comma after the name.")
+    if not found:
+        raise FleetError(
+            f"There is no node named {given!r} in {client.access.name}.{nearest(given, nodes)}",
+            "run: kubectl get nodes",
+        )
+    return str(found[0])
+
+
+def _refuse_strangers(client: Client, nodes: Mapping[str, Json], chosen: Mapping[str, str]) -> None:
+    strangers = [node for node in chosen.values() if node not in nodes]
+    if strangers:
+        raise FleetError(
+            f"There is no node named {some(map(repr, strangers))} in {client.access.name}.{nearest(strangers[0], nodes)}",
+            f"set gpufleet_node_name for such a host, or put just the GPU nodes in a group {_discovery.GROUP}.",
+        )

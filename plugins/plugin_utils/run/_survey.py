@@ -1,0 +1,89 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The part of the plan that is done once: the selection, the permissions, and lists of the whole cluster."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+from ...module_utils._errors import FleetError
+from .._settings import Settings
+from .._text import command, some
+from ..cluster import _budget, _hazards, _ledger, _nodes, _permissions, _pods
+from ..cluster._client import Client
+from ..cluster._objects import name_of
+from ..cluster._verdicts import Surroundings
+from ..jobs import _cleanup, _drain_reboot
+from ..jobs._job import Job
+from ..operator import _removal
+from ..report._model import NodeReport
+from . import _selection
+from ._store import Run
+
+
+def start(job: Job, settings: Settings, check_mode: bool) -> Run:
+    """Fails when there is nowhere to write the report."""
+    folder = Path(settings.report_dir).expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        cause = f"No report can be written to {folder}: {error.strerror}."
+        raise FleetError(cause, "set gpufleet_report_dir to a folder that you may write to.") from None
+    run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{job.name}-{uuid.uuid4().hex[:6]}"
+    return Run(run_id, job.name, check_mode, time.time(), str(folder))
+
+
+def survey(run: Run, job: Job, client: Client, settings: Settings, hosts: _selection.Hosts, forks: int) -> None:
+    access = client.access
+    verified = access.host.startswith("https:") and not access.cluster.get("insecure-skip-tls-verify")
+    run.target = {"name": access.name, "context": access.context, "host": access.host, "tls_verified": verified}
+    run.warnings += [] if verified else ["The API server's certificate is not verified."]
+    if job.needs_selection:
+        _selection.require_selection(job.name, hosts, settings)
+    nodes = {name_of(node): node for node in _nodes.list_all(client)}
+    run.nodes = _selection.choose(client, nodes, hosts, settings, narrow=False)
+    names = list(run.nodes.values())
+    fleet = len({*names, *(name for name, node in nodes.items() if _nodes.is_gpu_node(node))})
+    _set_budget(run, settings, fleet, forks)
+    run.cluster = {"now": client.now(), "busy": [], "kured": []}
+    if job.steps:
+        _prepare_for_changes(run, job, client, settings)
+    pods = _pods.by_node(client, names)
+    for host, name in run.nodes.items():
+        run.put("sights", name, {"node": nodes[name], "pods": [vars(pod) for pod in pods[name]]})
+        facts = _nodes.describe(nodes[name])
+        run.save_report(
+            NodeReport(name, host, **{key: facts[key] for key in ("platform", "pool", "product", "cordoned")})
+        )
+
+
+def _set_budget(run: Run, settings: Settings, fleet: int, forks: int) -> None:
+    """The budget is a share of all GPU nodes, since it holds across runs. Failures are a share of this run's."""
+    run.limit = _budget.limit_from(settings.max_unavailable, "gpufleet_max_unavailable", lambda: fleet)
+    run.width = min(run.limit, forks)
+    failures, percent = _budget.parse_share(settings.max_failures, "gpufleet_max_failures")
+    run.max_failures = len(run.nodes) * failures // 100 if percent else failures
+    if forks < min(run.limit, len(run.nodes)):
+        run.warnings.append(f"Only {forks} nodes run at a time. To use the whole budget, add --forks {run.limit}.")
+
+
+def _prepare_for_changes(run: Run, job: Job, client: Client, settings: Settings) -> None:
+    _permissions.prove(client, _permissions.TO_CHANGE)
+    slots = _ledger.read(client)["slots"]
+    busy = [name for name, slot in slots.items() if _ledger.is_live(slot, client.now()) and not _ledger.is_mine(slot)]
+    run.cluster.update(Surroundings.of_cluster(client), busy=busy, kured=_hazards.locked_by_kured(client))
+    stopped = [name for name in slots if name not in busy and name not in run.nodes.values()]
+    if stopped and job.claims:
+        run.warnings.append(
+            f"Slots of the budget are held by {some(stopped)}, left by earlier runs. "
+            f"Run their job again, or: {command('release', stopped)}"
+        )
+    if job is _cleanup.JOB:
+        install = _removal.look(client)[1]
+        run.cluster.update(has_policy=bool(install.policies), install=install.memory())
+    if job is _drain_reboot.JOB:
+        run.cluster.update(_drain_reboot.recall(client, run.nodes.values(), settings.resume_window))

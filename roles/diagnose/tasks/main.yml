@@ -1,0 +1,14 @@
+---
+- name: Examine each node
+  ansible.builtin.import_role:
+    name: gpufleet.ops.job
+    tasks_from: plan
+    rolespec_validate: false
+  vars:
+    job_name: diagnose
+
+- name: Report
+  ansible.builtin.import_role:
+    name: gpufleet.ops.job
+    tasks_from: report
+    rolespec_validate: false

@@ -1,0 +1,25 @@
+---
+- name: Finish and write the report # noqa: run-once[task]
+  gpufleet.ops._job:
+    phase: report
+    run: "{{ __job_survey.run }}"
+  run_once: true
+  register: __job_result
+
+- name: Hand the report to AWX # noqa: run-once[task]
+  ansible.builtin.set_stats:
+    data:
+      gpufleet_report: "{{ __job_result.report }}"
+    aggregate: false
+  run_once: true
+
+- name: Fail the nodes that are not done
+  gpufleet.ops._job:
+    phase: verdict
+    run: "{{ __job_survey.run }}"
+
+- name: Fail when the run was stopped # noqa: run-once[task]
+  ansible.builtin.fail:
+    msg: "{{ __job_result.error }}"
+  when: __job_result.error | length > 0
+  run_once: true
