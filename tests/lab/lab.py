@@ -38,6 +38,9 @@ for root in pathlib.Path(sys.argv[2]).glob("*"):
 
 
 class Lab:
+    # Real kubelets need it, and stand-ins serve exec only without it.
+    translate_exec = False
+
     def __init__(self, scenario: Scenario, folder: Path):
         self.scenario = copy.deepcopy(scenario)
         self.folder = Path(folder).resolve()
@@ -229,7 +232,9 @@ class Lab:
         return Host.create(self.folder / "hosts" / "blank", HostSpec(gpus=[]))
 
     def _start_parts(self):
-        self.control_plane = ControlPlane(self.folder, node_grace=self.scenario.node_grace)
+        self.control_plane = ControlPlane(
+            self.folder, translate_exec=self.translate_exec, node_grace=self.scenario.node_grace
+        )
         self._stack.callback(self.control_plane.stop)
         self.api = self.control_plane.api
         self.processes = self.control_plane.processes

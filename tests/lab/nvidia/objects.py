@@ -106,7 +106,9 @@ def _daemon_set(operand: Operand, app: dict, policy: dict) -> dict:
     container = {
         "name": operand.container,
         "image": IMAGE,
+        "args": [operand.container],
         "securityContext": {"privileged": True},
+        "volumeMounts": [{"name": "run-nvidia", "mountPath": "/run/nvidia", "mountPropagation": "Bidirectional"}],
         "env": [{"name": name, "value": value} for name, value in env.items()],
     }
     pod = {
@@ -116,9 +118,9 @@ def _daemon_set(operand: Operand, app: dict, policy: dict) -> dict:
         "tolerations": TOLERATIONS,
         "hostPID": operand.host_pid,
         "runtimeClassName": "nvidia" if operand.needs_runtime else None,
-        "initContainers": [{"name": name, "image": IMAGE} for name in operand.init],
+        "initContainers": [{"name": name, "image": IMAGE, "args": [name]} for name in operand.init],
         "containers": [container],
-        "volumes": [{"name": "run-nvidia", "hostPath": {"path": "/run/nvidia"}}],
+        "volumes": [{"name": "run-nvidia", "hostPath": {"path": "/run/nvidia", "type": "DirectoryOrCreate"}}],
     }
     return {
         "selector": {"matchLabels": {"app": operand.daemon_set}},
