@@ -1,32 +1,47 @@
 """Gives each test labs of its own, and shows their logs when it fails."""
 
+import json
 from contextlib import ExitStack
 
+import jsonschema
 import pytest
 from lab.lab import Lab
 from lab.scenarios import SCENARIOS
+from lab.tools import CHECKOUT
 
+# Stricter than shipped: a field that the schema does not describe is an error.
+_SCHEMA = json.loads(
+    (CHECKOUT / "docs" / "report.schema.json").read_text(),
+    object_hook=lambda part: {"additionalProperties": False, **part} if "properties" in part else part,
+)
 _FOLDERS = pytest.StashKey[list]()
 _TAILS = {"lab.log": 40, "play-*.log": 80, "kube-*.log": 3}
 
 
 @pytest.fixture
 def start_lab(request, tmp_path_factory):
-    """`start_lab("healthy", nodes=3)` or `start_lab(Scenario(...))` returns a running Lab, stopped with the test."""
+    """`start_lab("healthy", nodes=3)` or `start_lab(Scenario(...))` returns a running Lab, stopped with the test.
+
+    Plays run under the shipped RBAC unless `admin=True`. Every report that they write must fit the shipped schema.
+    """
     labs = []
     folders = request.node.stash.setdefault(_FOLDERS, [])
 
     with ExitStack() as stack:
 
-        def start(scenario, **options):
+        def start(scenario, admin=False, **options):
             scenario = SCENARIOS[scenario](**options) if isinstance(scenario, str) else scenario
             folders.append(tmp_path_factory.mktemp("lab"))
             labs.append(stack.enter_context(Lab(scenario, folders[-1])))
+            if not admin:
+                labs[-1].restrict()
             return labs[-1]
 
         yield start
         errors = [error for lab in labs for error in lab.cluster.errors]
     assert not errors, f"a stand-in failed:\n{errors[0]}"
+    for file in {file for lab in labs for play in lab.plays for file in play.report_dir.glob("*.json")}:
+        jsonschema.validate(json.loads(file.read_text()), _SCHEMA)
 
 
 @pytest.hookimpl(wrapper=True)

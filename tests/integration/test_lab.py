@@ -177,7 +177,7 @@ def test_exec_sees_the_stand_in_host_and_not_this_machine(start_lab):
     lab.add_pod("brief", "gpu-1", wait=False, spec={"activeDeadlineSeconds": 1})
     lab.wait_until(lambda: lab.statuses(app="missing") == ["ImagePullBackOff"], "the pull to fail")
     lab.wait_until(lambda: lab.statuses(app="brief") == ["DeadlineExceeded"], "the deadline")
-    assert lab.kubectl("get", "nodes", "--kubeconfig", lab.kubeconfig("gpufleet"), check=False).returncode != 0
+    assert lab.kubectl("get", "nodes", "--kubeconfig", lab.kubeconfig("nobody"), check=False).returncode != 0
 
     lab.node("gpu-1").die()
     lab.api.delete("Pod", "plain", "default")
@@ -189,20 +189,21 @@ def test_exec_sees_the_stand_in_host_and_not_this_machine(start_lab):
 
 def test_a_play_gets_the_lab_and_nothing_inherited(start_lab, tmp_path, monkeypatch):
     monkeypatch.setenv("K8S_AUTH_HOST", "https://example.invalid")
-    lab = start_lab(Scenario([gpu_node("gpu-1"), Node("cpu-1")], operator=None))
+    lab = start_lab(Scenario([gpu_node("gpu-1"), Node("cpu-1")], operator=None), admin=True)
     report = {
         "hosts": "{{ groups.gpu_nodes }}",
         "config": "{{ lookup('env', 'KUBECONFIG') }}",
         "inherited": "{{ lookup('env', 'K8S_AUTH_HOST') }}",
     }
-    write = {"content": "{{ report | to_json }}", "dest": "{{ gpufleet_report_dir }}/run.json"}
-    tasks = [{"file": {"path": "{{ gpufleet_report_dir }}", "state": "directory"}}, {"copy": write}]
+    write = {"content": "{{ report | to_json }}", "dest": str(tmp_path / "seen.json")}
+    tasks = [{"copy": write}]
     (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
 
     result = lab.play("play.yml", "-i", lab.inventory(), vars={"report": report}, cwd=tmp_path)
 
     assert result.rc == 0, result.output
-    assert result.report == {"hosts": ["gpu-1"], "config": str(lab.kubeconfig()), "inherited": ""}
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert seen == {"hosts": ["gpu-1"], "config": str(lab.kubeconfig()), "inherited": ""}
 
 
 def test_nothing_runs_after_a_failed_start(tmp_path):

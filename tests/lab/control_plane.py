@@ -14,7 +14,7 @@ from .processes import Processes, free_port, kill
 from .waiting import wait_until
 
 CONTEXT = "lab"
-USERS = {"admin": "system:masters", "gpufleet": "gpufleet"}
+USERS = {"admin": "system:masters", "nobody": "nobody"}
 CONTROLLERS = (
     "clusterrole-aggregation,daemonset,deployment,disruption,garbagecollector,job,namespace,nodelifecycle,podgc,"
     "replicaset,root-ca-cert-publisher,serviceaccount,statefulset,taint-eviction-controller,ttl-after-finished"

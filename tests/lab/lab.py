@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from . import environment, tools, workloads
+from . import environment, identities, tools, workloads
 from .cluster import Cluster, labels_of
 from .control_plane import ControlPlane
 from .host import Host, HostSpec
@@ -48,6 +48,7 @@ class Lab:
         self.plays: list[Play] = []
         # Patterns of the images that can be pulled.
         self.images = ["python:3.12-slim", "*/library/python:3.12-slim", "lab/*", "nvidia/*", "nfd/*"]
+        self.restricted = False
         self._stack = ExitStack()
 
     def __enter__(self) -> Lab:
@@ -169,14 +170,10 @@ class Lab:
             self.api.delete("Pod", metadata["name"], metadata["namespace"])
         self.wait_until(lambda: not any(each["uid"] in self.nodes[node].pods for each in doomed), f"{apps} to end")
 
-    def grant(self, rules: list[dict], name="gpufleet"):
-        """Give the user `gpufleet` these rules across the cluster. Its kubeconfig is `kubeconfig("gpufleet")`."""
-        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
-        self.api.create({"kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
-        subjects = [{"kind": "User", "name": "gpufleet"}]
-        self.api.create(
-            {"kind": "ClusterRoleBinding", "metadata": {"name": name}, "roleRef": role, "subjects": subjects}
-        )
+    def restrict(self):
+        """From now on, plays run as the least of the accounts in examples/ that should do. Setting KUBECONFIG wins."""
+        identities.apply_examples(self)
+        self.restricted = True
 
     # Running programs
 
@@ -216,7 +213,9 @@ class Lab:
 
     def start_play(self, playbook, *args, vars=None, env=None, cwd=None) -> Play:
         """In `env`, None removes a variable."""
-        self.plays.append(Play(self, playbook, args, vars or {}, env or {}, cwd))
+        account = identities.least_for(playbook, vars or {}) if self.restricted else "admin"
+        env = {"KUBECONFIG": self.kubeconfig(account), **(env or {})}
+        self.plays.append(Play(self, playbook, args, vars or {}, env, cwd))
         self._stack.callback(self.plays[-1].kill)
         return self.plays[-1]
 

@@ -1,0 +1,89 @@
+---
+# What every job but cleanup needs. Cleanup also needs rbac-cleanup.yml.
+#
+#   kubectl apply -f examples/rbac.yml
+#   kubectl -n gpufleet create token gpufleet
+#
+# To use your own identity instead, add it to the subjects of the three bindings.
+# The helper pods are privileged, so whoever holds this can be root on any node.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpufleet
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+    security.openshift.io/scc.podSecurityLabelSync: "false"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: gpufleet, namespace: gpufleet }
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: gpufleet }
+rules:
+  # Cordon, labels and the record.
+  - { apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch] }
+  # Drain. Only finished pods and the operator's own are deleted.
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch, delete, deletecollection] }
+  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [get] }
+  # gpu_cluster_info: how the operator is installed.
+  - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get] }
+  - { apiGroups: [nvidia.com], resources: [clusterpolicies, nvidiadrivers, gpuclusters], verbs: [list] }
+  - { apiGroups: [operators.coreos.com], resources: [subscriptions, clusterserviceversions], verbs: [list] }
+  - { apiGroups: [apps], resources: [deployments], verbs: [list] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: gpufleet, namespace: gpufleet }
+rules:
+  # Helper pods. Exec over a websocket is checked as get, and from Kubernetes 1.35 as create too.
+  - { apiGroups: [""], resources: [pods], verbs: [get, create] }
+  - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
+  # The budget.
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch] }
+  # OpenShift only: lets the helper pods use the privileged SCC.
+  - { apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [get, create] }
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: ["system:openshift:scc:privileged"]
+    verbs: [bind]
+---
+# Kubernetes keeps a Node's Events in the namespace default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: gpufleet-events, namespace: default }
+rules:
+  - { apiGroups: [""], resources: [events], verbs: [create] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: { name: gpufleet }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet }
+subjects:
+  - { kind: ServiceAccount, name: gpufleet, namespace: gpufleet }
+  - { kind: ServiceAccount, name: gpufleet-cleanup, namespace: gpufleet }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: gpufleet, namespace: gpufleet }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet }
+subjects:
+  - { kind: ServiceAccount, name: gpufleet, namespace: gpufleet }
+  - { kind: ServiceAccount, name: gpufleet-cleanup, namespace: gpufleet }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: gpufleet-events, namespace: default }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-events }
+subjects:
+  - { kind: ServiceAccount, name: gpufleet, namespace: gpufleet }
+  - { kind: ServiceAccount, name: gpufleet-cleanup, namespace: gpufleet }
