@@ -9,7 +9,8 @@ short_description: Run tasks on a Kubernetes node through a privileged helper po
 version_added: 0.1.0
 author: gpufleet.ops contributors (@gpufleet)
 description:
-  - For nodes with no SSH or no Python. It starts a pod on the node, in the namespace C(gpufleet), and runs commands in it.
+  - For nodes with no SSH or no Python. It starts a pod on the node, in the namespace C(gpufleet), and runs commands in
+    it.
   - The pod has the node's PID and network namespaces, and the node's root at C(/host). Other paths are the pod's own.
   - Later tasks use the same pod. It ends by itself after an hour, and the collection's jobs remove it when they end.
   - Tasks run as root. Set C(ansible_python_interpreter=python3), and leave C(become) off.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -20,7 +20,7 @@ from . import _answers, _process, _settings
 from ._host_runner import HostRunner
 from ._text import duration, one_line, printable
 from ._wait import Say
-from .cluster import _maintenance
+from .cluster import _budget, _helper, _maintenance
 from .cluster._client import FIRST_CONTACT, Client
 from .cluster._kubeconfig import CONNECTION_OPTIONS
 from .cluster._live import LiveNode
@@ -76,10 +76,20 @@ class FleetAction(ActionBase):
     def node_name(self) -> str:
         return str(self.args.get("node") or self.settings.node_name or self.variables["inventory_hostname"])
 
-    def host_runner(self) -> HostRunner:
+    def option(self, name: str, otherwise: Any) -> Any:
+        return otherwise if self.args[name] is None else self.args[name]
+
+    @contextmanager
+    def host_runner(self) -> Iterator[HostRunner]:
         """A host's SSH settings say nothing about another node that a task names."""
         own = self.node_name == (self.settings.node_name or self.variables["inventory_hostname"])
-        return HostRunner(self, self.variables, self.settings, self.client, self.node_name, own)
+        host = HostRunner(self, self.variables, self.settings, self.client, self.node_name, own)
+        try:
+            yield host
+        finally:
+            with suppress(FleetError):  # A helper pod ends by itself within the hour.
+                if host.has_started_pod and self.node_name not in _budget.busy_elsewhere(self.client):
+                    _helper.remove(self.client, [self.node_name])
 
     def live_node(self) -> LiveNode:
         return LiveNode(self.client, self.node_name, live_lines(self.node_name))

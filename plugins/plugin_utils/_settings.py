@@ -33,7 +33,7 @@ def _share(name: str, value: Any) -> str:
     return f"{number}%" if percent else str(number)
 
 
-def _patterns(name: str, value: Any) -> tuple[str, ...]:
+def patterns(name: str, value: Any) -> tuple[str, ...]:
     found = words(name, value)
     for pattern in found:
         if not re.fullmatch(r"[a-z0-9*?-]+(/[a-z0-9.*?-]+)?", pattern):
@@ -79,8 +79,8 @@ class Settings:
     max_failures: str = _set("0", _share)
     slot_timeout: int = _set(14400, seconds(0))
 
-    allow_emptydir_loss: tuple[str, ...] = _set((), _patterns)
-    allow_unmanaged_pods: tuple[str, ...] = _set((), _patterns)
+    allow_emptydir_loss: tuple[str, ...] = _set((), patterns)
+    allow_unmanaged_pods: tuple[str, ...] = _set((), patterns)
     drain_timeout: int = _set(900, seconds(1))
     wait_for_jobs: int = _set(0, seconds(0))
     operand_timeout: int = _set(600, seconds(1))

@@ -1,6 +1,6 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The part of the plan that is done for each node: a read-only probe, the job's decision, and what stands in its way."""
+"""The plan for one node: a read-only probe, the job's decision, and what stands in its way."""
 
 from __future__ import annotations
 

@@ -140,7 +140,8 @@ def _resolve(client: Client, nodes: Mapping[str, Json], given: Any) -> str:
 def _refuse_strangers(client: Client, nodes: Mapping[str, Json], chosen: Mapping[str, str]) -> None:
     strangers = [node for node in chosen.values() if node not in nodes]
     if strangers:
+        hint = nearest(strangers[0], nodes)
         raise FleetError(
-            f"There is no node named {some(map(repr, strangers))} in {client.access.name}.{nearest(strangers[0], nodes)}",
+            f"There is no node named {some(map(repr, strangers))} in {client.access.name}.{hint}",
             f"set gpufleet_node_name for such a host, or put just the GPU nodes in a group {_discovery.GROUP}.",
         )

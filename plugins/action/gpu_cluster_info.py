@@ -1,0 +1,48 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._answers import is_blank, names
+from ..plugin_utils.cluster import _diagnosis, _driver_owner, _hazards, _nodes, _pods, _record, _verdicts
+from ..plugin_utils.cluster._objects import Json, name_of
+from ..plugin_utils.cluster._verdicts import Surroundings
+from ..plugin_utils.operator import _removal
+from ..plugin_utils.run import _selection
+
+
+class ActionModule(FleetAction):
+    OPTIONS: ClassVar[dict[str, Any]] = {"nodes": {"type": "raw"}, "node_selector": {"type": "str"}}
+
+    def act(self, args: Json) -> Json:
+        client, settings = self.client, self.settings
+        named = settings.nodes if is_blank(args["nodes"]) else names("nodes", args["nodes"])
+        settings = replace(settings, nodes=named, node_selector=self.option("node_selector", settings.node_selector))
+        nodes = {name_of(node): node for node in _nodes.list_all(client)}
+        chosen = _selection.discover(client, nodes, settings)
+        pods, known, kured = (
+            _pods.by_node(client, chosen),
+            Surroundings.of_cluster(client),
+            _hazards.locked_by_kured(client),
+        )
+        around = Surroundings(client, known)
+
+        def describe(node: Json, on_node: list[_pods.Pod]) -> Json:
+            record, verdicts = _record.peek(node), _verdicts.judge(on_node, settings.rules("all"), around)
+            return {
+                **_nodes.describe(node),
+                "driver_owner": _driver_owner.from_cluster(node, on_node),
+                "maintenance": record.state if record else None,
+                "blockers": [*_hazards.blockers(node, kured, known["has_operands"]), *verdicts.blockers],
+                "findings": [finding.as_dict() for finding in _diagnosis.from_cluster(node, on_node)],
+            }
+
+        return {
+            "cluster": {"name": client.access.name, "context": client.access.context, "host": client.access.host},
+            "install": _removal.look(client, secrets_optional=True)[1].describe(),
+            "nodes": [describe(nodes[name], pods[name]) for name in chosen],
+        }

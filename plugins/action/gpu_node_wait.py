@@ -1,0 +1,44 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from ..plugin_utils._action import NODE_OPTION, FleetAction
+from ..plugin_utils.cluster import _advertised, _nodes
+from ..plugin_utils.cluster._objects import Json
+
+
+class ActionModule(FleetAction):
+    OPTIONS: ClassVar[dict[str, Any]] = {
+        **NODE_OPTION,
+        "gpus": {"type": "int"},
+        "labels": {"type": "raw"},
+        "timeout": {"type": "int"},
+    }
+
+    def act(self, args: Json) -> Json:
+        with self.attended_node() as node:
+            want = _advertised.as_before(node)
+            if args["gpus"] is not None:
+                want = replace(want, resources={}, total=args["gpus"])
+            if args["labels"]:
+                want = replace(want, labels=_wanted_labels(args["labels"]))
+            if not self.check_mode:
+                _advertised.wait(node, want, self.option("timeout", self.settings.gpu_timeout))
+            allocatable = _nodes.gpu_resources(node.object)
+            labels = {key: value for key, value in node.labels.items() if key.startswith("nvidia.com/")}
+        return {"gpus": sum(allocatable.values()), "allocatable": allocatable, "labels": labels}
+
+
+def _wanted_labels(given: Any) -> dict[str, str | None]:
+    if isinstance(given, dict):
+        return {key: None if value is None else _label_value(value) for key, value in given.items()}
+    pairs = (str(item).strip().partition("=") for item in (given if isinstance(given, list) else str(given).split(",")))
+    return {key: value if equals else None for key, equals, value in pairs}
+
+
+def _label_value(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

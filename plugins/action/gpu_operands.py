@@ -1,0 +1,64 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils._errors import FleetError
+from ..plugin_utils._action import NODE_OPTION, FleetAction
+from ..plugin_utils._answers import nearest
+from ..plugin_utils._text import some
+from ..plugin_utils.cluster import _nodes, _operands, _verdicts
+from ..plugin_utils.cluster._live import LiveNode
+from ..plugin_utils.cluster._objects import Json
+from ..plugin_utils.cluster._verdicts import Rules, Surroundings
+
+_NEEDED_BY_WORKLOADS = {*_operands.DRIVERS, _operands.TOOLKIT, _operands.DRA_PLUGIN}
+
+
+class ActionModule(FleetAction):
+    OPTIONS: ClassVar[dict[str, Any]] = {
+        **NODE_OPTION,
+        "state": {"type": "str", "required": True, "choices": ["running", "stopped"]},
+        "components": {"type": "list", "elements": "str"},
+        "timeout": {"type": "int"},
+    }
+
+    def act(self, args: Json) -> Json:
+        with self.attended_node() as node:
+            present = _operands.present(node.object, node.pods())
+            for name in set(args["components"] or ()) - present:
+                cause = f"Node {node.name} has no operand {name!r}.{nearest(name, present)}"
+                raise FleetError(cause, f"name any of: {some(sorted(present), 20) or 'none'}.")
+            if args["state"] == "stopped":
+                return self._stop(node, set(args["components"] or present))
+            return self._start(node, args["components"] or None)
+
+    def _stop(self, node: LiveNode, operands: set[str]) -> Json:
+        labels, stuck = _operands.labels_to_stop(node.object, operands), []
+        if any(key.removeprefix(_nodes.DEPLOY) in _NEEDED_BY_WORKLOADS for key in labels):
+            self._refuse_under_workloads(node, "would be left without their driver")
+        if not self.check_mode:
+            timeout = self.option("timeout", self.settings.operand_timeout)
+            stuck = _operands.stop(node, operands, timeout, park_as="gpu_operands")
+        return {"changed": bool(labels), "labels": labels, "stuck": stuck}
+
+    def _start(self, node: LiveNode, operands: list[str] | None) -> Json:
+        labels = _operands.labels_to_start(node.object, operands)
+        if _nodes.ALL_OPERANDS in labels:
+            self._refuse_under_workloads(node, "would be killed when the driver starts")
+        if not self.check_mode:
+            _operands.start(node, operands)
+        return {"changed": bool(labels), "labels": labels, "stuck": []}
+
+    def _refuse_under_workloads(self, node: LiveNode, fate: str) -> None:
+        if self.check_mode:  # The drain before this task did not run.
+            return
+        leaving = _verdicts.judge(node.pods(), Rules("gpu"), Surroundings(self.client)).evict
+        users = [pod.key for pod in leaving if not pod.operators_own and not pod.overdue(self.client.now(), 0)]
+        if users:
+            raise FleetError(
+                f"GPU workloads on {node.name} {fate}: {some(users)}.",
+                "evict them first, with gpufleet.ops.node_drain and scope=gpu.",
+            )

@@ -1,0 +1,58 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_node_wait
+short_description: Wait until a node advertises its GPUs
+version_added: 0.1.0
+author: gpufleet.ops contributors (@gpufleet)
+description:
+  - Waits until the node is Ready, its device plugin runs, and its GPUs and labels are there.
+  - Counts and labels outlive a reboot, so they are believed only once the pods that publish them have started anew.
+  - By default it waits for what the node had when M(gpufleet.ops.node_maintenance) took it out, or else for any GPU.
+extends_documentation_fragment:
+  - gpufleet.ops._attributes
+  - gpufleet.ops._connection
+  - gpufleet.ops._connection.node
+attributes:
+  check_mode:
+    details:
+      - Returns what the node advertises now, without waiting.
+options:
+  gpus:
+    description: The least number of allocatable NVIDIA devices, whole or MIG.
+    type: int
+  labels:
+    description:
+      - Labels that must be there, as a mapping or a list of C(key) or C(key=value). A key alone takes any value.
+    type: raw
+  timeout:
+    description: Seconds to wait. Falls back to C(gpufleet_gpu_timeout), or 1200.
+    type: int
+"""
+
+EXAMPLES = r"""
+- name: Wait for eight GPUs and the label that billing needs
+  gpufleet.ops.gpu_node_wait:
+    gpus: 8
+    labels: [nvidia.com/gpu.product]
+"""
+
+RETURN = r"""
+gpus:
+  description: The number of allocatable NVIDIA devices.
+  returned: success
+  type: int
+allocatable:
+  description: The same by resource.
+  returned: success
+  type: dict
+  sample: {nvidia.com/gpu: 8}
+labels:
+  description: The node's C(nvidia.com/) labels.
+  returned: success
+  type: dict
+"""

@@ -1,0 +1,60 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_operands
+short_description: Stop or start the GPU Operator's pods on a node
+version_added: 0.1.0
+author: gpufleet.ops contributors (@gpufleet)
+description:
+  - Stops operands by their own C(nvidia.com/gpu.deploy.*) labels, clients first and the driver last, and waits for them
+    to end.
+    The earlier values are recorded on the Node, and starting restores them exactly.
+  - It fails rather than take the driver, the toolkit or the DRA plugin from under a pod that requests a GPU.
+    Run M(gpufleet.ops.node_drain) first.
+  - Starting does not wait for the GPUs; see M(gpufleet.ops.gpu_node_wait).
+extends_documentation_fragment:
+  - gpufleet.ops._attributes
+  - gpufleet.ops._connection
+  - gpufleet.ops._connection.node
+attributes:
+  check_mode:
+    details:
+      - Does not look for GPU workloads, since the drain before it did not run.
+options:
+  state:
+    description: What the operands should be. Starting all of them also lifts C(nvidia.com/gpu.deploy.operands=false).
+    type: str
+    required: true
+    choices: [running, stopped]
+  components:
+    description: Operands by the last part of their label, such as V(device-plugin). All of them by default.
+    type: list
+    elements: str
+  timeout:
+    description: Seconds for each group of operands to end. Falls back to C(gpufleet_operand_timeout), or 600.
+    type: int
+"""
+
+EXAMPLES = r"""
+- name: Stop the exporter
+  gpufleet.ops.gpu_operands:
+    state: stopped
+    components: [dcgm-exporter]
+"""
+
+RETURN = r"""
+labels:
+  description: The labels that changed, with their new values. Null stands for one that was removed.
+  returned: success
+  type: dict
+  sample: {nvidia.com/gpu.deploy.dcgm-exporter: "false"}
+stuck:
+  description: Pods that were told to end and cannot. Only a reboot ends them.
+  returned: success
+  type: list
+  elements: str
+"""

@@ -1,0 +1,80 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_maintenance
+short_description: Take a node out of service, or hand it back
+version_added: 0.1.0
+author: gpufleet.ops contributors (@gpufleet)
+description:
+  - Takes a slot of the budget that all runs share, writes a record on the Node, cordons it, and opts it out of
+    Karpenter
+    and cluster-autoscaler. Handing it back restores the cordon and annotations that it had before.
+  - It refuses a quarantined node, and one that a driver upgrade, kured, medik8s or an autoscaler is working on.
+  - Handing back verifies nothing. Run M(gpufleet.ops.gpu_node_wait) first.
+  - With more hosts than the budget, the play needs C(serial) or C(strategy=host_pinned).
+extends_documentation_fragment:
+  - gpufleet.ops._attributes
+  - gpufleet.ops._connection
+  - gpufleet.ops._connection.node
+attributes:
+  check_mode:
+    details:
+      - Does not wait for a slot.
+options:
+  state:
+    description: Whether the node is in maintenance.
+    type: str
+    default: present
+    choices: [present, absent]
+  reason:
+    description: A note for the record. Falls back to C(gpufleet_reason).
+    type: str
+  max_unavailable:
+    description:
+      - How many GPU nodes may be out, as a count or a percentage. Falls back to C(gpufleet_max_unavailable), or 1.
+    type: str
+  timeout:
+    description: Seconds to wait for a slot that a live run holds. Falls back to C(gpufleet_slot_timeout), or 14400.
+    type: int
+"""
+
+EXAMPLES = r"""
+- name: Reboot the nodes, two at a time
+  hosts: gpu_nodes
+  gather_facts: false
+  serial: 2
+  tasks:
+    - name: Take the node out
+      gpufleet.ops.node_maintenance:
+        reason: Kernel update
+        max_unavailable: 2
+
+    - name: Drain it
+      gpufleet.ops.node_drain:
+
+    - name: Reboot it
+      gpufleet.ops.node_reboot:
+
+    - name: Wait for its GPUs
+      gpufleet.ops.gpu_node_wait:
+
+    - name: Hand it back
+      gpufleet.ops.node_maintenance:
+        state: absent
+"""
+
+RETURN = r"""
+record:
+  description: The Node's record as it now stands, or null when it has none. docs/stored-data.md lists the fields.
+  returned: success
+  type: dict
+  sample: {version: 1, state: active, job: node_maintenance, reason: Kernel update, cordoned_before: false}
+cordoned:
+  description: Whether the node is cordoned now.
+  returned: success
+  type: bool
+"""

@@ -1,0 +1,94 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Maintenance in a user's own playbook, where each step is a task and the claim outlives it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...module_utils._errors import FleetError
+from .._text import some
+from . import _budget, _hazards, _ledger, _maintenance, _nodes, _reboot
+from ._live import LiveNode
+from ._objects import Json
+from ._record import ACTIVE
+from ._verdicts import Surroundings
+
+JOB = "node_maintenance"
+
+_BRIEFLY = "node_reboot"
+
+
+def take_out(node: LiveNode, request: _budget.Request, reason: str, lockstep: bool, check_mode: bool) -> bool:
+    """In `lockstep` no host of the play gets to its next task while this one waits."""
+    client, record = node.client, node.record
+    _maintenance.refuse_quarantined(node.object, record)
+    already = bool(record and record.state == ACTIVE and _nodes.is_cordoned(node.object))
+    if not already:
+        has_operands = Surroundings.of_cluster(client)["has_operands"]
+        for blocker in _hazards.blockers(node.object, _hazards.locked_by_kured(client), has_operands):
+            raise FleetError(f"Node {node.name} was left alone: {blocker['summary']}.", blocker["next_step"])
+
+    def refuse_deadlock(ledger: Json) -> None:
+        own = [name for name, slot in ledger["slots"].items() if _ledger.is_mine(slot)]
+        if lockstep and node.name not in ledger["slots"] and len(own) >= (request.limit or 1):
+            raise _budget.NoSlot(
+                f"The budget of {request.limit} is used up by this play's own hosts: {some(own)}.",
+                f"give the play `serial: {request.limit}` or `strategy: host_pinned`.",
+            )
+
+    if not check_mode:
+        _budget.take(client, node.name, request, node.say, refuse_deadlock)
+        _maintenance.claim(node, JOB, reason)
+    return not already
+
+
+def hand_back(node: LiveNode, options: _reboot.Options, timeout: float, check_mode: bool) -> bool:
+    if not _may_hand_back(node, options):
+        return False
+    if not check_mode:
+        _budget.take(node.client, node.name, _budget.Request(JOB, None, timeout), node.say)
+        node.refresh()
+        try:
+            if _may_hand_back(node, options):  # The run that was waited for may have changed it.
+                _maintenance.release(node)
+        finally:
+            _budget.settle(node.client, node.name, node.record)
+    return True
+
+
+@contextmanager
+def claimed(node: LiveNode) -> Iterator[None]:
+    """A reboot needs a record. A node that someone else cordoned has one just for as long as that takes."""
+    record = node.record
+    _maintenance.refuse_quarantined(node.object, record)
+    if not (record and record.state == ACTIVE):
+        job = record.job if record and record.holds_slot else _BRIEFLY
+        _budget.take(node.client, node.name, _budget.Request(job, None), node.say)
+        _maintenance.claim(node, job, record.reason if record else "")
+    try:
+        with _maintenance.attending(node):
+            yield
+    except FleetError:
+        _end_brief_claim(node)
+        raise
+    _end_brief_claim(node)
+
+
+def _end_brief_claim(node: LiveNode) -> None:
+    record = node.record
+    pending = _reboot.unfinished(record)
+    if record and record.job == _BRIEFLY and not (pending and pending["state"] == _reboot.REQUESTED):
+        _maintenance.release(node)
+
+
+def _may_hand_back(node: LiveNode, options: _reboot.Options) -> bool:
+    record = node.record
+    _maintenance.refuse_quarantined(node.object, record)
+    if record and _reboot.may_still_happen(node.object, record, options, node.client.now()):
+        raise FleetError(
+            f"Node {node.name} stays cordoned: a reboot was requested and may still happen.",
+            "run gpufleet.ops.node_reboot again, which waits for it.",
+        )
+    return bool(record and record.holds_slot)
