@@ -30,6 +30,8 @@ PROGRAM_DIRS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/
 PROGRAM_ENV = {"PATH": ":".join(PROGRAM_DIRS), "LC_ALL": "C", "SYSTEMD_IGNORE_CHROOT": "1"}
 _MAX_LINKS = 40
 _MAX_BYTES = 16 * 1024 * 1024
+# For a file in /proc/sys the kernel allocates all that a read asks for, and refuses a few megabytes.
+_CHUNK = 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -123,11 +125,14 @@ class Host:
 
     def read_bytes(self, path: str, limit: int = _MAX_BYTES) -> bytes | None:
         """The first `limit` bytes of a file, or None when it cannot be read."""
+        data = bytearray()
         try:
-            with open(self.path(path), "rb") as stream:
-                return stream.read(limit)
+            with open(self.path(path), "rb", buffering=0) as stream:
+                while chunk := stream.read(min(_CHUNK, limit - len(data))):
+                    data += chunk
         except OSError:
             return None
+        return bytes(data)
 
     def read(self, path: str, limit: int = _MAX_BYTES) -> str | None:
         data = self.read_bytes(path, limit)

@@ -50,3 +50,15 @@ def test_run_program_keeps_its_deadline_and_what_was_printed():
     started = time.monotonic()
     assert run_program(["sh", "-c", "echo so far; sleep 60"], 1) == Result(None, "so far\n", "")
     assert time.monotonic() - started < 10
+
+
+def test_a_real_sysctl_can_be_read():
+    """The kernel refuses one large read of these, which no folder of plain files can imitate."""
+    assert Host("/").read("/proc/sys/kernel/osrelease") == f"{os.uname().release}\n"
+
+
+@pytest.mark.parametrize("limit", [0, 5, 70_000, 200_000, 300_000])
+def test_a_read_ends_at_its_limit_or_with_the_file(tmp_path, limit):
+    content = os.urandom(200_000)
+    (tmp_path / "file").write_bytes(content)
+    assert Host(tmp_path).read_bytes("/file", limit) == content[:limit]
