@@ -69,7 +69,8 @@ def refcount(state, each):
     if each.state == "going":
         return -1
     opened = sum(module_behind(device) == each.name for process in state.processes for device in process.devices)
-    return opened + each.users + len(dependents(state, each.name))
+    # The kernel counts an open device twice: for the character device, and for its file operations.
+    return 2 * opened + each.users + len(dependents(state, each.name))
 
 
 def add_module(state, name, needs, users=0, status="live", drives=None):
