@@ -47,6 +47,11 @@ class LabNode(Kubelet):
             self._boot_at = time.monotonic() + self.spec.boot_seconds
             self.cluster.soon(self._boot, self.spec.boot_seconds)
 
+    def power_on(self):
+        """Let a node that `never_returns` finish its boot after all."""
+        self.spec.never_returns = False
+        self.cluster.soon(self._boot)
+
     def die(self):
         """Hang until rebooted from outside. NotReady is written at once, to spare tests the grace period."""
         with self.lock:

@@ -49,7 +49,7 @@ class Ec2:
 
     Switches: `denied` (a set of IAM actions, such as ec2:RebootInstances), `managed` (a set of node names), and the
     counts `throttle`, `lose_answer` and `fail_after`, each spent by one real RebootInstances. `fail_after` reboots
-    and then answers 500. `calls` lists the IAM action of every request.
+    and then answers 500. `throttle_reads` is spent by any other request. `calls` lists the IAM action of every request.
     """
 
     def __init__(self, workdir, reboot):
@@ -60,7 +60,7 @@ class Ec2:
         self.calls = []
         self.denied = set()
         self.managed = set()
-        self.throttle = self.lose_answer = self.fail_after = 0
+        self.throttle = self.throttle_reads = self.lose_answer = self.fail_after = 0
         self.env = {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": "lab",
@@ -124,6 +124,8 @@ class Ec2:
             return _error(403, code, "You are not authorized to perform this operation.", service)
         if action == "ec2:RebootInstances" and form.get("DryRun") != "true":
             return self._reboot_instances(authorization, form)
+        if spend(self, "throttle_reads"):
+            return _error(503, "RequestLimitExceeded", "Request limit exceeded.", service)
         answer = _ask_moto(authorization, form)
         for name in self.managed if action == "ec2:DescribeInstances" else ():
             element = f"<instanceId>{self._ids[name]}</instanceId>".encode()

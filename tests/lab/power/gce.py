@@ -52,7 +52,8 @@ class Gce:
 
     Switches: `denied` (a set of permissions), `status` (by node name), and the counts `throttle`, `lose_answer` and
     `fail_operation`, each spent by one reset. A repeated request ID gets the first operation and no second reset.
-    `calls` lists the permission that every request needed.
+    `throttle_reads` is spent by any other request. `calls` lists the permission that every request needed, and
+    `on_call(permission)` runs while its caller waits for the answer.
     """
 
     def __init__(self, workdir, reboot):
@@ -64,7 +65,8 @@ class Gce:
         self.calls = []
         self.status = {}
         self.denied = set()
-        self.throttle = self.lose_answer = self.fail_operation = 0
+        self.throttle = self.throttle_reads = self.lose_answer = self.fail_operation = 0
+        self.on_call = lambda permission: None
         key_file = Path(workdir) / "gce-key.json"
         self._public_key = _write_key(key_file, f"{self.url}/token")
         self.env = {
@@ -100,6 +102,9 @@ class Gce:
             match = re.fullmatch(f"/compute/v1/projects/{PROJECT}/zones/{ZONE}/{pattern}", path)
             if match and verb == request.method:
                 self.calls.append(permission)
+                self.on_call(permission)
+                if handler != "_reset" and spend(self, "throttle_reads"):
+                    return _error(403, "rateLimitExceeded", "Rate Limit Exceeded")
                 if permission in self.denied:
                     return _error(403, "forbidden", f"Required '{permission}' permission for '{resource}'")
                 if match[1] in (self._operations if handler == "_operation" else self.status):
