@@ -169,6 +169,10 @@ def delete_cuda_pods(node):
 class DevicePlugin(Operand):
     """It counts devices when it starts, so a GPU that is lost later is still advertised."""
 
+    def wait(self):
+        """One that was installed without the operator has no validator to wait for."""
+        return None if self.env("STANDALONE") and self.node.driver_loaded() else super().wait()
+
     def start(self):
         gpus = self.visible_gpus()
         sliced = [gpu for gpu in gpus if gpu.mig == "enabled"]
