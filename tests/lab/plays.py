@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -25,7 +26,7 @@ class Result:
 
 
 class Play:
-    """A run that has started. `process` leads its own process group."""
+    """A run that has started. `process` leads its own process group. PATH may name another Ansible."""
 
     def __init__(self, lab, playbook, args, variables, env, cwd):
         number = len(lab.plays) + 1
@@ -37,9 +38,10 @@ class Play:
         variables_file = lab.folder / f"play-{number}.json"
         variables_file.write_text(json.dumps(variables))
         environment = {**lab.env, "LAB_PLAY": self._mark, **env}
+        program = shutil.which("ansible-playbook", path=f"{environment['PATH']}:{Path(sys.executable).parent}")
         with open(self._log, "w") as log:
             self.process = lab.processes.start(
-                [Path(sys.executable).with_name("ansible-playbook"), playbook, "-e", f"@{variables_file}", *args],
+                [program, playbook, "-e", f"@{variables_file}", *args],
                 env={name: str(value) for name, value in environment.items() if value is not None},
                 cwd=cwd or CHECKOUT,
                 stdout=log,

@@ -24,8 +24,10 @@ PROGRAMS = {
     "helm": ("kubernetes-helm", "4.2.0", "helm"),
     "helm3": ("kubernetes-helm", "3.19.0", "helm"),
     "bwrap": ("bubblewrap", "0.11.1", "bwrap"),
+    "python-oldest": ("python", "3.10.22", "python"),
+    "python-newest": ("python", "3.15.1", "python"),
 }
-ON_REQUEST = {"kubelet"}
+ON_REQUEST = {"kubelet", "python-oldest", "python-newest"}
 
 
 def path(program: str) -> Path:
