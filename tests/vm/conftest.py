@@ -8,7 +8,7 @@ from lab.vm.guest import PATIENCE
 from lab.vm.lab import NODE, VmLab
 
 _LAB = pytest.StashKey[VmLab]()
-_TAILS = {"console.log": 60, "qemu.log": 10, "lab.log": 30}
+_TAILS = {"console.log": 40, "qemu.log": 10, "lab.log": 20}
 _UNDO = """
 systemctl stop 'test-*.service'
 while mountpoint -q /run/nvidia/driver; do umount -l /run/nvidia/driver; done
@@ -65,5 +65,5 @@ def pytest_runtest_makereport(item):
                 tail = (lab.folder / "logs" / name).read_text(errors="replace").splitlines()[-lines:]
                 report.sections.append((name, "\n".join(line[:400] for line in tail)))
         with contextlib.suppress(AttributeError, RuntimeError, subprocess.TimeoutExpired):
-            report.sections.append(("journal", lab.guest.output("journalctl -n 40 | cut -c -400")))
+            report.sections.append(("journal", lab.guest.output("journalctl -n 20 | cut -c -300")))
     return report

@@ -1,8 +1,5 @@
 """The node-side modules on a real kernel and systemd, through the helper pod and over SSH."""
 
-import time
-
-import pytest
 from lab.vm.guest import PATIENCE
 from lab.vm.lab import NODE
 
@@ -43,10 +40,9 @@ def test_holders_are_named_from_real_cgroups(lab, guest):
 
 
 def test_a_driver_pod_that_could_not_unload_is_cleared_up_after(lab, guest):
-    mounts = guest.mounts()
     lab.deploy_driver()
     info = lab.module("gpu_driver_info", "pod")
-    assert (info["driver"]["owner"], info["findings"]) == ("operator", [])
+    assert (info["boot_id"], info["driver"]["owner"], info["findings"]) == (guest.boot_id, "operator", [])
     assert [gpu["pci_address"] for gpu in info["gpus"]] == info["pci_gpus"] == ["0000:00:08.0"]
 
     guest.run(f'systemd-run --unit=test-opens python3 -c "{OPEN}"')
@@ -58,12 +54,13 @@ def test_a_driver_pod_that_could_not_unload_is_cleared_up_after(lab, guest):
     guest.run("systemd-run --unit=test-inside --service-type=exec -p WorkingDirectory=/run/nvidia/driver sleep 1d")
     guest.run("touch /run/nvidia/driver/run/nvidia/of-the-node")
     assert guest.modules() == LOADED
+    assert "mount /run/nvidia/driver" in guest.contents()
 
     result = lab.module("gpu_driver_state", "pod", state="unloaded")
 
     assert (result["changed"], result["reboot_required"]) == (True, False)
     assert guest.modules() == {}
-    assert guest.mounts() == mounts
+    assert not [each for each in guest.contents() if each.startswith("mount /run/nvidia")]
     guest.run("test -e /run/nvidia/of-the-node")
 
 
@@ -95,29 +92,9 @@ def test_a_node_without_rmmod_is_unloaded_by_system_call(lab, guest, request):
 def test_a_driver_that_the_node_owns_is_loaded(lab, guest, request):
     folder = "/lib/modules/$(uname -r)"
     request.addfinalizer(lambda: guest.run(f"cd {folder}; rm -r updates; mv /run/modules.* ."))
-    guest.run(f"cd {folder}; cp modules.* /run; mkdir updates; cp /opt/driver/*.ko updates; depmod -a $PWD/updates/*")
+    guest.run(f"cd {folder}; cp modules.* /run; mkdir updates; cp /opt/driver/*.ko updates")
+    guest.run(f"depmod $(uname -r) {folder}/updates/*")
 
     assert lab.module("gpu_driver_state", "pod", state="loaded")["changed"]
 
     assert guest.modules() == LOADED
-
-
-@pytest.mark.parametrize("via", ["pod", "ssh"])
-def test_an_unload_that_hangs_asks_for_a_reboot_and_a_reset_cures_it(lab, guest, via):
-    guest.load_driver()
-    guest.switch_on("hang_on_exit")
-    boot, started = len(guest.boots()), time.monotonic()
-
-    result = lab.module("gpu_driver_state", via, state="unloaded", timeout=5)
-
-    # Most of this allowance is for starting a pod and Python under emulation. The hang itself never ends.
-    assert time.monotonic() - started < 5 + 115
-    assert (result["reboot_required"], result["reason"]) == (True, "Unloading nvidia_uvm hangs in the kernel.")
-    assert guest.modules() == {"nvidia": "Live", "nvidia_uvm": "Unloading"}
-
-    assert lab.module("_host_restart", via, mode="reset", boot_id=guest.boot_id)["changed"]
-
-    lab.wait_for_node(boot + 1)
-    assert len(guest.boots()) == boot + 1
-    assert "sysrq: Resetting" in guest.boots()[-2]
-    assert guest.modules() == {}

@@ -1,23 +1,66 @@
 """The reboot method `host`, judged by what the guest's kernel writes to its console."""
 
-import re
+import time
 
 import pytest
+from lab.vm.guest import PATIENCE
 
+LAST_SWEEP, HANG = "Sending SIGKILL to remaining processes", "nvidia: hanging"
+ORDERLY, FORCED = "reboot: Restarting system", "sysrq: Resetting"
 # The shutdown must get as far as the driver before it is forced, also on a busy machine.
-FORCE_AFTER = 40
+FORCE_AFTER = 30
+UNLOAD_LIMIT = 5
+
+both_ways = pytest.mark.parametrize("via", ["pod", "ssh"])
 
 
-@pytest.mark.parametrize("via", ["pod", "ssh"])
+def reboot_once(lab, via, **variables) -> list[str]:
+    """Run drain_reboot, check that it boots the guest once and leaves nothing, and return how the old boot ended."""
+    guest = lab.guest
+    boot, boot_id = len(guest.boots()), guest.boot_id
+
+    result = lab.job("playbooks/drain_reboot.yml", via, reboot_method="host", **variables)
+
+    assert result.rc == 0, result.output
+    (proof,) = result.report["nodes"][0]["reboots"]
+    assert (proof["boot_id_before"], proof["boot_id_after"]) == (boot_id, guest.boot_id)
+    assert [event.what for event in lab.log.find(("cordon", "uncordon"))] == ["cordon", "uncordon"]
+    # No process is left either, so nothing can reboot it again later.
+    lab.wait_for_no_leftovers()
+    assert len(guest.boots()) == boot + 1
+    return guest.said(boot, LAST_SWEEP, HANG, ORDERLY, FORCED)
+
+
+@both_ways
+def test_a_healthy_node_shuts_down_in_order(lab, via):
+    assert reboot_once(lab, via) == [LAST_SWEEP, ORDERLY]
+    assert bool(lab.log.find("pod_deleting", role="helper")) == (via == "pod")
+
+
+@both_ways
 def test_a_shutdown_that_hangs_in_the_driver_is_forced(lab, guest, via):
     """By then systemd has stopped every unit, pod and login, and has killed all processes that it does not spare."""
     guest.load_driver()
     guest.switch_on("hang_on_shutdown")
+
+    assert reboot_once(lab, via, shutdown_timeout=FORCE_AFTER) == [LAST_SWEEP, HANG, FORCED]
+
+
+@both_ways
+def test_an_unload_that_hangs_asks_in_time_for_a_reboot_and_a_reset_cures_it(lab, guest, via):
+    guest.load_driver()
+    guest.switch_on("hang_on_exit")
     boot = len(guest.boots())
 
-    lab.module("_host_restart", via, mode="graceful", boot_id=guest.boot_id, force_after=FORCE_AFTER)
+    finish = lab.start_module("gpu_driver_state", via, state="unloaded", timeout=UNLOAD_LIMIT)
+    lab.wait_until(lambda: guest.said(boot, "nvidia_uvm: hanging"), "the unload to hang", PATIENCE)
+    began = time.monotonic()
+    result = finish()
 
-    lab.wait_for_node(boot + 1)
-    assert len(guest.boots()) == boot + 1
-    steps = ("Sending SIGKILL to remaining processes", "nvidia: hanging", "sysrq: Resetting")
-    assert re.findall("|".join(steps), guest.boots()[-2]) == list(steps)
+    # The allowance is for the search for holders under emulation, and for the rest of the play.
+    assert time.monotonic() - began < UNLOAD_LIMIT + 30
+    assert (result["reboot_required"], result["reason"]) == (True, "Unloading nvidia_uvm hangs in the kernel.")
+    assert guest.modules() == {"nvidia": "Live", "nvidia_uvm": "Unloading"}
+
+    assert reboot_once(lab, via, reboot_mode="reset") == [FORCED]
+    assert guest.modules() == {}

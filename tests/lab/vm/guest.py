@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import shlex
 import subprocess
 import tarfile
@@ -24,12 +25,18 @@ _KERNEL_ARGUMENTS = (
     "mitigations=off apparmor=0 no_timer_check nowatchdog tsc=reliable nvme_core.io_timeout=600 "
     "systemd.default_timeout_start_sec=600"
 )
+# Where the node's own services keep their state.
 _COME_AND_GO = (
     *(f"/run/{name}" for name in ("cni-ipam", "containerd", "credentials", "log", "mount", "netns", "systemd", "user")),
     *(f"/var/lib/{name}" for name in ("cni", "containerd", "kubelet", "systemd")),
     *(f"/var/log/{name}" for name in ("containers", "journal", "pods")),
-    "/proc/sys/fs/binfmt_misc",
 )
+_LIST_CONTENTS = f"""
+find / /run -xdev '(' {" -o ".join(f"-path {folder}" for folder in _COME_AND_GO)} ')' -prune -o -printf 'file %p\\n'
+cut -d ' ' -f 5 /proc/1/mountinfo | grep -v -e ^/run/user -e ^/run/credentials -e binfmt_misc | sed 's/^/mount /'
+grep -lsx -e 0::/ -e '0::/kubepods.*' /proc/[0-9]*/cgroup | sed 's/cgroup$/cmdline/' |
+    xargs grep -shzm 1 '' | tr '\\0' '\\n' | sed 's/^/process /'
+"""
 
 
 class Guest:
@@ -75,6 +82,10 @@ class Guest:
             raise RuntimeError(f"QEMU has ended:\n{(self._logs / 'qemu.log').read_text()[-2000:]}")
         return (self._logs / "console.log").read_text(errors="replace").split("] Linux version ")[1:]
 
+    def said(self, boot: int, *phrases: str) -> list[str]:
+        """Those of `phrases` that the console showed in that boot, in their order there."""
+        return re.findall("|".join(map(re.escape, phrases)), self.boots()[boot - 1])
+
     def wait_for_boot(self, number: int):
         """Wait until the guest is in its `number`th boot, or a later one, and can be logged in to."""
         wait_until(lambda: len(self.boots()) >= number, f"boot {number} to begin", PATIENCE, 0.5)
@@ -105,15 +116,9 @@ class Guest:
         """`hang_on_exit` of nvidia_uvm or `hang_on_shutdown` of nvidia, for as long as that module is loaded."""
         self.run(f"echo 1 | tee /sys/module/nvidia*/parameters/{switch}")
 
-    def mounts(self) -> set[str]:
-        """The node's mount points, but for those of pods and logins."""
-        points = {line.split()[4] for line in self.output("cat /proc/1/mountinfo").splitlines()}
-        return {point for point in points if not point.startswith(_COME_AND_GO)}
-
-    def files(self) -> set[str]:
-        """Every path on the node's disk and in its /run, but for the state of its own services."""
-        skipped = " -o ".join(f"-path {folder}" for folder in _COME_AND_GO)
-        return set(self.output(f"find / /run -xdev '(' {skipped} ')' -prune -o -print").splitlines())
+    def contents(self) -> set[str]:
+        """The node's files, its mounts, and the processes that are in a pod or in no unit, as "kind name"."""
+        return set(self.output(_LIST_CONTENTS).splitlines())
 
     @property
     def boot_id(self) -> str:

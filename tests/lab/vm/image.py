@@ -30,7 +30,7 @@ PROGRAMS = {
 
 def ensure() -> Path:
     """Return the folder that holds `vmlinuz` and `disk.raw`, building them first if need be."""
-    _require_programs()
+    _install_programs()
     kubelet, xml = tools.path("kubelet"), _smi_xml()
     digest = hashlib.sha256(f"{tools.KUBERNETES} {xml}".encode())
     for file in sorted(SOURCES.rglob("*")):
@@ -47,12 +47,27 @@ def ensure() -> Path:
     return folder
 
 
-def _require_programs():
+def _install_programs():
+    """None of these packages starts a service."""
     if platform.machine() != "x86_64":
         raise SystemExit("The kernel tier needs an x86-64 machine.")
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
-    if missing := [package for program, package in PROGRAMS.items() if not shutil.which(program, path=path)]:
-        raise SystemExit(f"The kernel tier needs more programs: sudo apt-get install {' '.join(missing)}")
+    missing = [package for program, package in PROGRAMS.items() if not shutil.which(program, path=path)]
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        raise SystemExit(f"The kernel tier needs what Debian packages as {', '.join(missing)}.")
+    print(f"Installing {', '.join(missing)}", file=sys.stderr)
+    apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    _as_root([*apt, "update"], "The package lists could not be updated.")
+    _as_root([*apt, "install", "--no-install-recommends", *missing], "The packages could not be installed.")
+
+
+def _as_root(command: list, failure: str):
+    command = [*(["sudo"] if os.geteuid() else []), *command]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{done.stdout[-6000:]}\n{failure}")
 
 
 def _smi_xml() -> str:
@@ -68,10 +83,7 @@ def _build(folder: Path, kubelet: Path, xml: str):
         inputs = shutil.copytree(SOURCES, Path(temporary, "inputs"))
         shutil.copy(kubelet, inputs)
         (inputs / "smi.xml").write_text(xml)
-        command = [*(["sudo"] if os.geteuid() else []), "sh", inputs / "build.sh", inputs, folder]
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(f"{done.stdout[-6000:]}\nThe guest could not be built.")
+        _as_root(["sh", inputs / "build.sh", inputs, folder], "The guest could not be built.")
 
 
 if __name__ == "__main__":

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from ..lab import Lab
+from ..plays import Result
 from ..pods import is_ready
 from ..scenario import Node, Scenario
 from .guest import PATIENCE, Guest
@@ -15,6 +17,7 @@ NFD_LABEL = "feature.node.kubernetes.io/pci-10de.present"
 DRIVER_LABEL = "nvidia.com/gpu.deploy.driver"
 # Of the operands, the guest runs only the driver.
 _OFF = ("nfd", "toolkit", "validator", "devicePlugin", "dcgmExporter", "gfd", "migManager")
+_OF_THE_DRIVER = {f"file /run/nvidia{name}" for name in ("", "/driver", "/nvidia-driver.state")}
 
 
 class VmLab(Lab):
@@ -45,7 +48,7 @@ class VmLab(Lab):
 
     def stop_driver(self):
         """Does not wait: the pod may never end."""
-        self.label(NODE, {DRIVER_LABEL: "false"})
+        self.label(NODE, {NFD_LABEL: "true", DRIVER_LABEL: "false"})
 
     def run_pod(self, name: str, *command: str):
         """Start a privileged pod, which so has the node's devices, and return its UID once it runs."""
@@ -54,25 +57,48 @@ class VmLab(Lab):
         self.add_pod(name, NODE, namespace="ml", spec={**spec, "terminationGracePeriodSeconds": 1})
         return self.api.get("Pod", name, "ml")["metadata"]["uid"]
 
-    def inventory_for(self, via: str) -> Path:
-        """An inventory of the guest alone. `via` is pod or ssh."""
+    def job(self, playbook: str, via: str, **variables) -> Result:
+        """Run a playbook on the guest. Through the pod, it has the shipped inventory. Names lack their `gpufleet_`."""
+        variables = {"confirm": "lab", "nodes": NODE, "helper_timeout": PATIENCE, **variables}
+        inventory = [] if via == "pod" else ["-i", self._inventory(via)]
+        prefixed = {f"gpufleet_{name}": value for name, value in variables.items()}
+        return self.play(playbook, *inventory, vars=prefixed, timeout=3 * PATIENCE)
+
+    def start_module(self, name: str, via: str, **arguments) -> Callable[[], dict]:
+        """Start one of the collection's modules through Ansible. The function returned waits for its success."""
+        result, playbook = self.folder / "result.json", self.folder / "module.yml"
+        keep = {"ansible.builtin.copy": {"content": "{{ result | to_json }}", "dest": str(result)}}
+        tasks = [{f"gpufleet.ops.{name}": arguments, "register": "result"}, {**keep, "delegate_to": "localhost"}]
+        playbook.write_text(json.dumps([{"hosts": NODE, "gather_facts": False, "tasks": tasks}]))
+        play = self.start_play(playbook, "-i", self._inventory(via))
+
+        def finish():
+            played = play.wait(PATIENCE)
+            assert played.rc == 0, played.output
+            return json.loads(result.read_text())
+
+        return finish
+
+    def module(self, name: str, via: str, **arguments) -> dict:
+        return self.start_module(name, via, **arguments)()
+
+    def leftovers(self) -> set[str]:
+        """Pods on the node, and whatever it has that it did not have after its first boot."""
+        pods = {f"pod {pod['metadata']['namespace']}/{pod['metadata']['name']}" for pod in self.pods(NODE)}
+        return pods | (self.guest.contents() - self._first_contents - _OF_THE_DRIVER)
+
+    def wait_for_no_leftovers(self):
+        """Jobs ask for the end of their helper pods, and do not wait for it."""
+        try:
+            self.wait_until(lambda: not self.pods(NODE) and not self.leftovers(), "the node to be clean", PATIENCE / 2)
+        except TimeoutError as error:
+            raise AssertionError(f"{error}: {sorted(self.leftovers())}") from None
+
+    def _inventory(self, via: str) -> Path:
         hostvars = {"pod": {"ansible_connection": "gpufleet.ops.node_pod"}, "ssh": self.guest.hostvars}[via]
         file = self.folder / "inventory.json"
         file.write_text(json.dumps({"gpu_nodes": {"hosts": {NODE: hostvars}}}))
         return file
-
-    def module(self, name: str, via: str, check=False, **arguments) -> dict:
-        """Run one of the collection's modules on the guest, through Ansible, and return its result. It must succeed."""
-        result, playbook = self.folder / "result.json", self.folder / "module.yml"
-        keep = {"ansible.builtin.copy": {"content": "{{ result | to_json }}", "dest": str(result)}}
-        tasks = [
-            {f"gpufleet.ops.{name}": arguments, "check_mode": check, "register": "result"},
-            {**keep, "delegate_to": "localhost"},
-        ]
-        playbook.write_text(json.dumps([{"hosts": NODE, "gather_facts": False, "tasks": tasks}]))
-        played = self.play(playbook, "-i", self.inventory_for(via))
-        assert played.rc == 0, played.output
-        return json.loads(result.read_text())
 
     def _start_parts(self):
         super()._start_parts()
@@ -93,3 +119,4 @@ class VmLab(Lab):
         )
         self.wait_until(lambda: self.cluster.get("Node", NODE), "the guest's Node")
         self.wait_for_node(boot=1)
+        self._first_contents = self.guest.contents()
