@@ -64,12 +64,7 @@ class Play:
 
     def pids(self) -> list[int]:
         """This run's live processes. Ansible's workers leave the process group, but keep the mark they inherited."""
-        found = []
-        for file in Path("/proc").glob("[0-9]*/environ"):
-            with contextlib.suppress(OSError):
-                if f"LAB_PLAY={self._mark}".encode() in file.read_bytes().split(b"\0"):
-                    found.append(int(file.parent.name))
-        return found
+        return marked_pids(self._mark)
 
     def kill(self):
         """SIGKILL the run and its workers. `process.send_signal` reaches the parent alone."""
@@ -77,3 +72,12 @@ class Play:
         for pid in self.pids():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+
+def marked_pids(mark: str) -> list[int]:
+    found = []
+    for file in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if f"LAB_PLAY={mark}".encode() in file.read_bytes().split(b"\0"):
+                found.append(int(file.parent.name))
+    return found

@@ -1,0 +1,49 @@
+"""What the collection stores in a cluster, read and written as docs/stored-data.md describes it."""
+
+from __future__ import annotations
+
+import json
+
+RECORD = "gpufleet.ops/maintenance"
+HISTORY = "gpufleet.ops/repairs"
+BUDGET = "gpufleet.ops/budget"
+LEASE = ("Lease", "gpufleet-budget", "gpufleet")
+OPT_OUTS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
+
+
+def annotations_of(item) -> dict:
+    return (item or {}).get("metadata", {}).get("annotations") or {}
+
+
+def record_in(item) -> dict:
+    """Of a Node or of a patch for one; empty when there is none."""
+    return json.loads(annotations_of(item).get(RECORD) or "{}")
+
+
+def record(lab, name) -> dict:
+    return record_in(lab.api.get("Node", name))
+
+
+def ledger_in(item) -> dict:
+    return {"version": 1, "slots": {}, "rolls": {}, "locks": {}, **json.loads(annotations_of(item).get(BUDGET, "{}"))}
+
+
+def ledger(lab) -> dict:
+    return ledger_in(lab.api.get(*LEASE))
+
+
+def annotate(lab, name, annotations: dict):
+    lab.api.patch("Node", name, {"metadata": {"annotations": annotations}})
+
+
+def write_ledger(lab, value):
+    kind, name, namespace = LEASE
+    lab.api.create({"kind": kind, "metadata": {"name": name, "namespace": namespace}}, exist_ok=True)
+    text = value if isinstance(value, str) else json.dumps(value)
+    lab.api.patch(kind, name, {"metadata": {"annotations": {BUDGET: text}}}, namespace)
+
+
+def change_slot(lab, node, **fields):
+    current = ledger(lab)
+    current["slots"].setdefault(node, {}).update(fields)
+    write_ledger(lab, current)
