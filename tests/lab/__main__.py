@@ -12,11 +12,12 @@ import subprocess
 import sys
 import time
 
-from . import demo, tools
+from . import demo, install_scenarios, scenarios, tools
 from .lab import Lab
-from .scenarios import SCENARIOS, healthy
+from .scenarios import healthy
 from .waiting import wait_until
 
+SCENARIOS = {**scenarios.SCENARIOS, **install_scenarios.SCENARIOS}
 STATE = tools.CHECKOUT / ".lab"
 RUNNING = STATE / "up"
 # Locked by the process that serves the lab, and holds its ID. An unlocked file's ID is never trusted.

@@ -20,7 +20,13 @@ _KINDS = {
     "rbac.authorization.k8s.io/v1": "*ClusterRole *ClusterRoleBinding Role RoleBinding",
     "apiextensions.k8s.io/v1": "*CustomResourceDefinition",
     "nvidia.com/v1": "*ClusterPolicy",
-    "nvidia.com/v1alpha1": "*NVIDIADriver",
+    "nvidia.com/v1alpha1": "*NVIDIADriver *GPUCluster",
+    "resource.nvidia.com/v1beta1": "ComputeDomain",
+    "admissionregistration.k8s.io/v1": "*ValidatingAdmissionPolicy *ValidatingAdmissionPolicyBinding "
+    "*ValidatingWebhookConfiguration",
+    "operators.coreos.com/v1": "OperatorGroup",
+    "operators.coreos.com/v1alpha1": "Subscription ClusterServiceVersion InstallPlan",
+    "security.openshift.io/v1": "*SecurityContextConstraints",
     "nfd.k8s-sigs.io/v1alpha1": "*NodeFeatureRule NodeFeature NodeFeatureGroup",
 }
 VERSIONS = {kind.lstrip("*"): version for version, kinds in _KINDS.items() for kind in kinds.split()}
@@ -35,13 +41,19 @@ class ApiError(Exception):
         self.status = status
 
 
+def plural_of(kind: str) -> str:
+    name = kind.lower()
+    if name.endswith("s"):
+        return name + "es" if name.endswith("ss") else name
+    return name[:-1] + "ies" if name.endswith("y") else name + "s"
+
+
 def path_of(kind: str, name=None, namespace=None, version=None) -> str:
     """`kind` may name a subresource, as in `Pod/status`, and another group, as in `example.com/v1:Widget`."""
     given, _, kind = kind.rpartition(":")
     kind, _, subresource = kind.partition("/")
     version = version or given or VERSIONS[kind]
-    plural = kind.lower()
-    plural = plural[:-1] + "ies" if plural.endswith("y") else plural + ("es" if plural.endswith("s") else "s")
+    plural = plural_of(kind)
     scope = f"namespaces/{namespace}" if namespace and kind not in CLUSTER_SCOPED else None
     return "/".join(filter(None, ["/api" if version == "v1" else "/apis", version, scope, plural, name, subresource]))
 

@@ -17,7 +17,8 @@ CONTEXT = "lab"
 USERS = {"admin": "system:masters", "nobody": "nobody"}
 CONTROLLERS = (
     "clusterrole-aggregation,daemonset,deployment,disruption,garbagecollector,job,namespace,nodelifecycle,podgc,"
-    "replicaset,root-ca-cert-publisher,serviceaccount,statefulset,taint-eviction-controller,ttl-after-finished"
+    "replicaset,resourceclaim-controller,root-ca-cert-publisher,serviceaccount,statefulset,taint-eviction-controller,"
+    "ttl-after-finished"
 )
 # Collecting garbage less often halves the cost of starting.
 GO_ENVIRONMENT = {"GOGC": "400", "GOMEMLIMIT": "3GiB"}

@@ -256,6 +256,8 @@ class Lab:
 
     def _populate(self):
         scenario = self.scenario
+        for step in scenario.setup:
+            step(self)
         if scenario.separate_nfd:
             self._install("nfd", NFD_CHART, "node-feature-discovery")
         if scenario.operator is not None:

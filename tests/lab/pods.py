@@ -149,6 +149,7 @@ def status_patch(pod, state: State) -> list[dict]:
     status = {
         "phase": state.phase,
         "qosClass": pod["status"].get("qosClass"),
+        "resourceClaimStatuses": pod["status"].get("resourceClaimStatuses"),
         "hostIP": "127.0.0.1",
         "startTime": pod["status"].get("startTime", stamp),
         "conditions": [

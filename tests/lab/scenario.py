@@ -30,6 +30,8 @@ class Node:
     host_plugin: bool = False
     gfd_labels_dropped: bool = False
     mig_manager_stuck: bool = False
+    # The toolkit's pod ends without undoing its changes to the container runtime.
+    toolkit_killed: bool = False
 
 
 @dataclass
@@ -68,6 +70,8 @@ class Scenario:
     workloads: Sequence[Workload] = ()
     broken: Sequence[str] = ()
     faults: Sequence[Callable] = ()
+    # Called with the lab while it has only an API server: the place for CRDs, other stand-ins and other installers.
+    setup: Sequence[Callable] = ()
     release: str = "gpu-operator"
     namespace: str = "gpu-operator"
     helm: str = "helm"

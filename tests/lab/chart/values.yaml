@@ -2,9 +2,11 @@
 operator:
   image: nvidia/gpu-operator:v26.3.3
   cleanupCRD: false
-nfd: {enabled: true}
+nfd: {enabled: true, nodefeaturerules: false}
+gpuCluster: {deployCR: false}
 driver:
   enabled: true
+  useNvidiaDriverCRD: false
   upgradePolicy: {autoUpgrade: true}
 mig: {strategy: single}
 migManager:
@@ -13,7 +15,9 @@ migManager:
 hostPaths: {rootFS: /, driverInstallDir: /run/nvidia/driver}
 toolkit: {enabled: true, installDir: /usr/local/nvidia}
 cdi: {enabled: true}
-devicePlugin: {enabled: true}
+devicePlugin:
+  enabled: true
+  config: {create: false, name: ""}
 gfd: {enabled: true}
 dcgm: {enabled: false}
 dcgmExporter: {enabled: true}

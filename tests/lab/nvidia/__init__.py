@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from ..pods import Program, role_of
-from . import gfd, mig_manager, nfd, operands, operator
+from . import dra, gfd, mig_manager, nfd, operands, operator
 
 # By the name of the pod's first container.
 _PROGRAMS = {
     "gpu-operator": operator.OperatorPod,
     "cleanup-crd": operator.CleanupCrd,
+    "cleanup-gpucluster": dra.CleanupGpuCluster,
+    dra.PLUGIN: dra.KubeletPlugin,
     "master": nfd.MasterPod,
     "worker": nfd.Worker,
     "nfd-master": nfd.Prune,
@@ -24,5 +26,7 @@ _PROGRAMS = {
 
 
 def program_for(pod) -> type[Program]:
+    if pod["spec"].get("resourceClaims"):
+        return dra.ClaimHolder
     ours = role_of(pod) in ("operator", "operand", "driver")
     return _PROGRAMS.get(pod["spec"]["containers"][0]["name"], Program) if ours else Program

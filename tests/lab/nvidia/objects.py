@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..api import CLUSTER_SCOPED, VERSIONS
 from ..cluster import owner
 
 IMAGE = "nvidia/operand:v26.3.3"
 DEPLOY = "nvidia.com/gpu.deploy."
 TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
+USE_PRIVILEGED = {
+    "apiGroups": ["security.openshift.io"],
+    "resources": ["securitycontextconstraints"],
+    "resourceNames": ["privileged"],
+    "verbs": ["use"],
+}
 
 
 @dataclass(frozen=True)
@@ -51,43 +58,54 @@ OPERANDS = (
 # fmt: on
 
 
-def desired(policy: dict, namespace: str) -> list[dict]:
-    """In the order of their making: a pod cannot be made before its account and runtime class."""
-    owners = [owner("ClusterPolicy", "nvidia.com/v1", policy)]
+class Maker:
+    """Makes objects that one custom resource owns."""
 
-    def make(kind, name, labels=None, **fields):
-        metadata = {"name": name, "labels": labels or {}, "ownerReferences": owners}
-        if not kind.startswith(("Cluster", "Runtime")):
-            metadata["namespace"] = namespace
+    def __init__(self, kind: str, resource: dict, namespace: str):
+        self.namespace = namespace
+        self._owners = [owner(kind, VERSIONS[kind], resource)]
+
+    def __call__(self, kind, name, labels=None, **fields) -> dict:
+        metadata = {"name": name, "labels": labels or {}, "ownerReferences": self._owners}
+        if kind not in CLUSTER_SCOPED:
+            metadata["namespace"] = self.namespace
         return {"kind": kind, "metadata": metadata, **fields}
 
-    def service(name):
-        return make("Service", name, {"app": name}, spec={"selector": {"app": name}, "ports": [{"port": 9400}]})
 
-    objects = [service("gpu-operator")]
+def desired(policy: dict, namespace: str) -> list[dict]:
+    """In the order of their making: a pod cannot be made before its account and runtime class."""
+    make, spec = Maker("ClusterPolicy", policy, namespace), policy["spec"]
+    objects = [_service(make, "gpu-operator")]
     for name in ("nvidia", "nvidia-cdi", "nvidia-legacy"):
         objects.append(make("RuntimeClass", name, {"app.kubernetes.io/component": "gpu-operator"}, handler=name))
     for operand in OPERANDS:
-        if not policy["spec"].get(operand.section, {}).get("enabled", True):
-            continue
-        app = {"app": operand.daemon_set}
-        if operand.section == "driver":
-            app["app.kubernetes.io/component"] = "nvidia-driver"
-        marks = app if operand.section == "dcgmExporter" else None
-        objects.append(make("ServiceAccount", operand.account, marks))
-        for kind in ("Role", "ClusterRole") if operand.cluster_role else ("Role",):
-            role = {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": operand.account}
-            subjects = [{"kind": "ServiceAccount", "name": operand.account, "namespace": namespace}]
-            objects.append(make(kind, operand.account, marks))
-            objects.append(make(f"{kind}Binding", operand.account, marks, roleRef=role, subjects=subjects))
-        objects += [
-            make("ConfigMap", name, None if name.startswith("default-") else app) for name in operand.config_maps
-        ]
-        if operand.section == "dcgmExporter":
-            objects.append(service(operand.daemon_set))
-        spec = _daemon_set(operand, app, policy["spec"])
-        objects.append(make("DaemonSet", operand.daemon_set, spec["template"]["metadata"]["labels"], spec=spec))
+        section = spec.get(operand.section, {})
+        if section.get("enabled", True) and not section.get("useNvidiaDriverCRD"):
+            objects += operand_objects(make, operand, spec)
     return objects
+
+
+def operand_objects(make: Maker, operand: Operand, policy: dict) -> list[dict]:
+    """The DaemonSet is the last."""
+    app = {"app": operand.daemon_set}
+    if operand.section == "driver":
+        app["app.kubernetes.io/component"] = "nvidia-driver"
+    marks = app if operand.section == "dcgmExporter" else None
+    objects = [make("ServiceAccount", operand.account, marks)]
+    for kind in ("Role", "ClusterRole") if operand.cluster_role else ("Role",):
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": operand.account}
+        subjects = [{"kind": "ServiceAccount", "name": operand.account, "namespace": make.namespace}]
+        objects.append(make(kind, operand.account, marks, rules=[USE_PRIVILEGED] if kind == "Role" else []))
+        objects.append(make(f"{kind}Binding", operand.account, marks, roleRef=role, subjects=subjects))
+    objects += [make("ConfigMap", name, None if name.startswith("default-") else app) for name in operand.config_maps]
+    if operand.section == "dcgmExporter":
+        objects.append(_service(make, operand.daemon_set))
+    spec = _daemon_set(operand, app, policy)
+    return [*objects, make("DaemonSet", operand.daemon_set, spec["template"]["metadata"]["labels"], spec=spec)]
+
+
+def _service(make: Maker, name: str) -> dict:
+    return make("Service", name, {"app": name}, spec={"selector": {"app": name}, "ports": [{"port": 9400}]})
 
 
 def _daemon_set(operand: Operand, app: dict, policy: dict) -> dict:

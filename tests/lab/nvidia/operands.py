@@ -100,7 +100,7 @@ class Toolkit(Operand):
         self.node.host.install_toolkit()
 
     def stop(self):
-        if self.started:
+        if self.started and not self.node.spec.toolkit_killed:
             self.node.host.remove_toolkit()
         return True
 

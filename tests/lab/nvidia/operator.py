@@ -21,10 +21,14 @@ _COMPONENTS = (
 )
 
 
+def has_gpu(labels: dict) -> bool:
+    return any(labels.get(label) == "true" for label in _NFD_SAW_A_GPU)
+
+
 def node_labels(labels: dict, policy: dict) -> dict:
     """The labels to set on a node, with None for those to delete."""
     none = {DEPLOY + component: None for component in (*_COMPONENTS, "mig-manager")}
-    if not any(labels.get(label) == "true" for label in _NFD_SAW_A_GPU):
+    if not has_gpu(labels):
         return {_PRESENT: "false", **none} if labels.get(_PRESENT) == "true" else {}
     if labels.get(DEPLOY + "operands") == "false":
         return {_PRESENT: "true", **none}
@@ -48,6 +52,8 @@ class Operator:
         self._cluster = cluster
         self._nodes = nodes
         self._made = set()
+        # What it makes for a ClusterPolicy. OpenShift has its own.
+        self.desired = desired
         for kind in ("Node", "ClusterPolicy", "DaemonSet"):
             cluster.watch(kind, self.wake)
         cluster.watch("DaemonSet", self._daemon_set_changed)
@@ -55,19 +61,25 @@ class Operator:
     def wake(self, *_):
         self._cluster.soon(self.sync, 0.02)
 
-    def sync(self):
-        pods = [pod for node in list(self._nodes.values()) for pod in node.running(OperatorPod)]
-        policy = next(iter(self._cluster.all("ClusterPolicy")), None)
-        if not pods or not policy or "deletionTimestamp" in policy["metadata"]:
-            return
-        namespace = pods[0].namespace
-        self._label_nodes(policy["spec"])
-        objects = desired(policy, namespace)
+    @property
+    def namespace(self) -> str | None:
+        """Where its pod runs. None when none does."""
+        return next((pod.namespace for node in list(self._nodes.values()) for pod in node.running(OperatorPod)), None)
+
+    def ensure(self, objects):
         for body in objects:
-            key = (policy["metadata"]["uid"], body["kind"], key_of(body))
+            key = (body["metadata"]["ownerReferences"][0]["uid"], body["kind"], key_of(body))
             if key not in self._made:
                 self._make(body)
                 self._made.add(key)
+
+    def sync(self):
+        namespace, policy = self.namespace, next(iter(self._cluster.all("ClusterPolicy")), None)
+        if not namespace or not policy or "deletionTimestamp" in policy["metadata"]:
+            return
+        self._label_nodes(policy["spec"])
+        objects = self.desired(policy, namespace)
+        self.ensure(objects)
         names = [body["metadata"]["name"] for body in objects if body["kind"] == "DaemonSet"]
         ready = all(_settled(self._cluster.get("DaemonSet", name, namespace)) for name in names)
         status = {"namespace": namespace, "state": "ready" if ready else "notReady"}

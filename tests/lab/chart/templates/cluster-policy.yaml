@@ -1,3 +1,4 @@
+{{- if not .Values.gpuCluster.deployCR }}
 apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata:
@@ -8,4 +9,5 @@ metadata:
   {{- end }}
 spec:
   operator: {runtimeClass: nvidia}
-  {{- omit .Values "operator" "nfd" "node-feature-discovery" "global" | toYaml | nindent 2 }}
+  {{- omit .Values "operator" "nfd" "node-feature-discovery" "global" "gpuCluster" | toYaml | nindent 2 }}
+{{- end }}
