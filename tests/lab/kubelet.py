@@ -151,11 +151,12 @@ class Kubelet:
                 program.reported = "deleted"
             return
         if not finished(pod) and not program.ended and not program.stuck:
-            before = program.state
+            before, began = program.state, now()
             program.state = self._advance(program)
             if program.state.phase in ("Succeeded", "Failed"):
                 self._end(program)
             if program.state != before:
+                program.since = began
                 self.cluster.soon(self.sync)
         if program.state:
             self._report_pod(program, program.state)
@@ -219,7 +220,8 @@ class Kubelet:
 
     def _report_pod(self, program: Program, state: State):
         if state != program.reported:
-            self.api.patch("Pod/status", program.name, status_patch(program.pod, state), program.namespace)
+            patch = status_patch(program.pod, state, program.since if state == program.state else None)
+            self.api.patch("Pod/status", program.name, patch, program.namespace)
             program.reported = state
 
     def _retry_unless_gone(self, pod, error: ApiError):

@@ -42,6 +42,8 @@ class Program:
         self.name = pod["metadata"]["name"]
         self.state = None
         self.reported = None
+        # When the step that led to `state` began. A container starts before its program does anything.
+        self.since = None
         self.created = False
         self.ended = False
         self.stuck = False
@@ -138,9 +140,9 @@ def now() -> str:
     return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def status_patch(pod, state: State) -> list[dict]:
+def status_patch(pod, state: State, stamp=None) -> list[dict]:
     """A JSON patch that reports `state`, and fails on another pod of the same name."""
-    stamp = now()
+    stamp = stamp or now()
     inits = pod["spec"].get("initContainers", [])
     done = (state.init or 0) if state.phase == "Pending" else len(inits)
     ready = state.phase == "Running" and state.ready
