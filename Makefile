@@ -6,16 +6,19 @@ JOBS ?= 2
 ARGS ?=
 
 VENV := .venv/.installed
+PYTEST := .venv/bin/python -m pytest -p lab.no_skips
 LAB := PYTHONPATH=tests .venv/bin/python -m lab
 
-.PHONY: help demo test lint lab-up lab-down tools
+.PHONY: help demo test test-vm test-faults lint lab-up lab-down tools
 
 help:
-	@echo "make demo       clean up a wedged cluster in the lab, and show before and after"
-	@echo "make test       run the tests (ARGS='-k name' picks some)"
-	@echo "make lint       run ruff, mypy and ansible-lint"
-	@echo "make lab-up     leave a lab running (SCENARIO=$(SCENARIO) NODES=n)"
-	@echo "make lab-down   end it"
+	@echo "make demo            clean up a wedged cluster in the lab, and show before and after"
+	@echo "make test            run the tests (ARGS='-k name' picks some)"
+	@echo "make test-vm         run the tests that need a real kernel, in a QEMU guest"
+	@echo "make test-faults     kill every job at every step, try every API fault, and count those survived"
+	@echo "make lint            run ruff, mypy and ansible-lint"
+	@echo "make lab-up          leave a lab running (SCENARIO=$(SCENARIO) NODES=n)"
+	@echo "make lab-down        end it"
 
 $(VENV): requirements-dev.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
@@ -29,13 +32,23 @@ demo: $(VENV)
 	@$(LAB) demo
 
 test: tools
-	.venv/bin/python -m pytest -p lab.no_skips -n $(JOBS) $(ARGS)
+	$(PYTEST) -n $(JOBS) $(ARGS)
 
+test-vm: tools
+	PYTHONPATH=tests .venv/bin/python -m lab.vm.image
+	$(PYTEST) --timeout 1200 tests/vm $(ARGS)
+
+test-faults: tools
+	GPUFLEET_FAULTS=all $(PYTEST) -p lab.faults -n $(JOBS) --timeout 3000 \
+		tests/integration/test_kill.py tests/integration/test_api_faults.py $(ARGS)
+
+# ansible-lint parses the default inventory, which would ask your own cluster.
 lint: $(VENV)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	PATH="$$PWD/.venv/bin:$$PATH" ansible-lint --offline --profile production --exclude tests/lab/chart .venv .tools .lab
+	PATH="$$PWD/.venv/bin:$$PATH" ANSIBLE_INVENTORY=localhost, KUBECONFIG=/dev/null \
+		ansible-lint --offline --profile production --exclude tests/lab/chart .venv .tools .lab
 
 lab-up: $(VENV)
 	@$(LAB) up --scenario $(SCENARIO) $(if $(NODES),--nodes $(NODES))

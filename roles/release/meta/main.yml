@@ -1,0 +1,6 @@
+---
+galaxy_info:
+  author: gpufleet.ops contributors
+  description: Give up on a failed or quarantined node
+  license: GPL-3.0-or-later
+  min_ansible_version: "2.16"
