@@ -1,0 +1,28 @@
+---
+namespace: gpufleet
+name: ops
+version: 0.1.0
+description: Clean up, diagnose, repair and reboot NVIDIA GPU nodes on Kubernetes
+readme: README.md
+authors:
+  - gpufleet.ops contributors
+license:
+  - GPL-3.0-or-later
+tags: [cloud, infrastructure, kubernetes, nvidia, gpu]
+dependencies: {}
+build_ignore:
+  # What lets a clone run without being installed
+  - ansible.cfg
+  - cleanup.yml
+  - collections
+  - playbooks/collections
+  # Development
+  - .*
+  - "*.tar.gz"
+  - Makefile
+  - gpufleet-reports
+  - pyproject.toml
+  - requirements-dev.txt
+  # All of tests/ but config.yml, which ansible-test reads
+  - tests/[!c]*
+  - tests/conftest.py
