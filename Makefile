@@ -9,13 +9,15 @@ VENV := .venv/.installed
 PYTEST := .venv/bin/python -m pytest -p lab.no_skips
 LAB := PYTHONPATH=tests .venv/bin/python -m lab
 
-.PHONY: help demo test test-vm test-faults lint lab-up lab-down tools
+.PHONY: help demo test test-vm test-faults test-packaging bench lint lab-up lab-down tools
 
 help:
 	@echo "make demo            clean up a wedged cluster in the lab, and show before and after"
 	@echo "make test            run the tests (ARGS='-k name' picks some)"
 	@echo "make test-vm         run the tests that need a real kernel, in a QEMU guest"
 	@echo "make test-faults     kill every job at every step, try every API fault, and count those survived"
+	@echo "make test-packaging  install the collection, and run it on the oldest and the newest ansible-core"
+	@echo "make bench           run the collection beside its peers, and print ratios (ARGS='drain roll' picks some)"
 	@echo "make lint            run ruff, mypy and ansible-lint"
 	@echo "make lab-up          leave a lab running (SCENARIO=$(SCENARIO) NODES=n)"
 	@echo "make lab-down        end it"
@@ -42,13 +44,20 @@ test-faults: tools
 	GPUFLEET_FAULTS=all $(PYTEST) -p lab.faults -n $(JOBS) --timeout 3000 \
 		tests/integration/test_kill.py tests/integration/test_api_faults.py $(ARGS)
 
+test-packaging: tools
+	PYTHONPATH=tests .venv/bin/python -m lab.ansibles
+	$(PYTEST) -n $(JOBS) tests/packaging $(ARGS)
+
+bench: tools
+	PYTHONPATH=tests .venv/bin/python -m benchmarks $(ARGS)
+
 # ansible-lint parses the default inventory, which would ask your own cluster.
 lint: $(VENV)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	PATH="$$PWD/.venv/bin:$$PATH" ANSIBLE_INVENTORY=localhost, KUBECONFIG=/dev/null \
-		ansible-lint --offline --profile production --exclude tests/lab/chart .venv .tools .lab
+	PATH="$$PWD/.venv/bin:$$PATH" ANSIBLE_INVENTORY=inventory/bare_metal.example.yml \
+		ansible-lint --offline --profile production --exclude tests/lab/chart tests/benchmarks/playbooks .venv .tools .lab
 
 lab-up: $(VENV)
 	@$(LAB) up --scenario $(SCENARIO) $(if $(NODES),--nodes $(NODES))
