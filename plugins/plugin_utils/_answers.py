@@ -87,7 +87,7 @@ def names(name: str, value: Any) -> tuple[Any, ...]:
     found = [item for item in found if item != ""]
     if not found:
         raise FleetError(f"{name} is {value!r}, which names nothing.", "give a name, or leave it blank.")
-    return tuple(dict.fromkeys(found))
+    return tuple({repr(item): item for item in found}.values())  # To Python, 1 and True are one key.
 
 
 def words(name: str, value: Any) -> tuple[str, ...]:

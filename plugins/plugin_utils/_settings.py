@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping
@@ -155,6 +156,8 @@ def read(variables: Collection[str], value_of: Callable[[str], Any]) -> Settings
     """From the names of a host's variables, and a function that gives one's templated value."""
     given = [name for name in variables if name.lower().startswith(PREFIX) and name not in _RESULTS]
     values = {name: value_of(name) for name in given if name in VARIABLES}
+    if values.get("gpufleet_nodes") == []:  # A script that found no node did not mean them all.
+        raise FleetError("gpufleet_nodes is an empty list.", "give names, or all.")
     parsed = {
         name.removeprefix(PREFIX): _PARSERS[name](name, value)
         for name, value in values.items()
@@ -165,9 +168,20 @@ def read(variables: Collection[str], value_of: Callable[[str], Any]) -> Settings
 
 def refuse_unknown(variables: Collection[str]) -> None:
     """A misspelt limit or consent that was ignored would change what a job does."""
+    if "_raw_params" in variables:  # Where Ansible puts the words of -e that are not NAME=VALUE.
+        raise FleetError(
+            "A part of an -e option is not NAME=VALUE, so Ansible left it out.",
+            "put no space around = or after a comma, and put @ before a file's name.",
+        )
     for name in variables:
-        if re.match(r"gpu[-_]?fleet[-_]", name.lower()) and name not in (*VARIABLES, *_RESULTS):
+        if name not in (*VARIABLES, *_RESULTS) and _has_prefix(name):
             raise FleetError(
                 f"There is no variable {name}.{_answers.nearest(name, VARIABLES)}",
                 "correct or remove it; docs/variables.md lists them all.",
             )
+
+
+def _has_prefix(name: str) -> bool:
+    """Also in another case, with another separator, or with a letter wrong."""
+    start = re.match(r"(gpu[-_]?)?[^-_]*", name.lower())
+    return bool(start and difflib.get_close_matches(start[0], ["gpufleet"], cutoff=0.85))

@@ -7,11 +7,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._answers import is_spelling_of, nearest
+from .._answers import is_blank, is_spelling_of, nearest, plain, scalar
 from .._settings import Settings
 from .._text import some
 from ..cluster import _discovery, _nodes
@@ -29,14 +29,14 @@ _LOCAL = ("localhost", "127.0.0.1", "::1")
 class Hosts:
     """The play's hosts."""
 
-    # Host: the name of its Node.
-    nodes: dict[str, str]
+    # Host: the name of its Node, which YAML may have made a number or a boolean.
+    nodes: dict[str, Any]
     # Those that the inventory calls GPU nodes.
     declared: Collection[str]
     inventory_is_empty: bool
     limited: bool = False
     # A slice of an AWX job sees only a part of the inventory.
-    may_be_slice: bool = False
+    is_slice: bool = False
 
 
 def refuse_unparsed(sources: Collection[str], parsed: Collection[str]) -> None:
@@ -44,7 +44,10 @@ def refuse_unparsed(sources: Collection[str], parsed: Collection[str]) -> None:
     for source in sources:
         absent_default = source == _DEFAULT_INVENTORY and not os.path.exists(source)
         if not absent_default and not any(each == source or each.startswith(source + os.sep) for each in parsed):
-            raise FleetError(f"The inventory {source} could not be read.", "mend it; Ansible's warnings above say how.")
+            raise FleetError(
+                f"The inventory {source} could not be read.",
+                "mend it as Ansible's warnings above say. On Windows, save it as UTF-8 without a byte order mark.",
+            )
 
 
 def hosts_of(variables: Mapping[str, Any]) -> Hosts:
@@ -53,19 +56,20 @@ def hosts_of(variables: Mapping[str, Any]) -> Hosts:
     groups, hostvars = variables["groups"], variables["hostvars"]
     discovered = set(groups.get(DISCOVERED, []))
     limit = str(variables.get("ansible_limit") or "").strip()
-    for name in re.split(r"[,:\s]+", limit):
+    # AWX runs slices as a workflow that takes the job template's name.
+    workflow = variables.get("awx_workflow_job_name")
+    is_slice = workflow is not None and workflow == variables.get("awx_job_template_name")
+    for name in [] if is_slice else re.split(r"[,:\s]+", limit):
         if re.fullmatch(r"[\w.-]+", name) and name not in groups and name not in (*groups["all"], *_LOCAL):
             raise FleetError(
                 f"--limit names {name!r}, which is not in the inventory.{nearest(name, groups['all'])}", "correct it."
             )
-    hosts = [str(host) for host in variables["ansible_play_hosts_all"] if host not in _LOCAL]
-    return Hosts(
-        {host: str(hostvars[host].get("gpufleet_node_name") or host).strip().lower() for host in hosts},
-        {*groups.get(_discovery.GROUP, []), *discovered},
-        _discovery.GROUP not in groups and all(host in _LOCAL or host in discovered for host in groups["all"]),
-        bool(limit),
-        "awx_workflow_job_id" in variables,
-    )
+    declared = {*groups.get(_discovery.GROUP, []), *discovered}
+    # A machine that was given no host name registers as the Node localhost.
+    hosts = [plain(host) for host in variables["ansible_play_hosts_all"] if host not in _LOCAL or host in declared]
+    is_empty = _discovery.GROUP not in groups and all(host in _LOCAL or host in discovered for host in groups["all"])
+    nodes = {host: _node_of(host, plain(hostvars[host].get("gpufleet_node_name"))) for host in hosts}
+    return Hosts(nodes, declared, is_empty and not is_slice, bool(limit), is_slice)
 
 
 def require_selection(job: str, hosts: Hosts, settings: Settings) -> None:
@@ -99,13 +103,15 @@ def discover(client: Client, nodes: Mapping[str, Json], settings: Settings) -> l
 
 def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Settings, narrow: bool) -> dict[str, str]:
     """Host: node. With `narrow`, an inventory that has a group of GPU nodes is taken to mean that group."""
+    hosts = replace(hosts, nodes={host: _spelt(nodes, node) for host, node in hosts.nodes.items()})
     # A host may be named in place of its Node.
-    named = [hosts.nodes.get(given, given) if given not in nodes else given for given in settings.nodes]
+    aliases = {host.lower(): node for host, node in hosts.nodes.items()}
+    named = [aliases.get(given, given) if given not in nodes else given for given in settings.nodes]
     wanted = wanted_nodes(client, nodes, named, settings.node_selector)
     chosen = {host: node for host, node in hosts.nodes.items() if wanted is None or node in wanted}
     if _is_by_name(settings):
         missing = [name for name in wanted or [] if name not in chosen.values()]
-        if missing and not (hosts.may_be_slice or (hosts.limited and chosen)):
+        if missing and not (hosts.is_slice or (hosts.limited and chosen)):
             where = "outside --limit" if hosts.limited else "not among the inventory's hosts"
             raise FleetError(f"{some(missing)}: in the cluster, but {where}.", "add it there, or leave it out.")
     else:
@@ -113,7 +119,7 @@ def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Se
             chosen = {host: node for host, node in chosen.items() if host in hosts.declared}
         _refuse_strangers(client, nodes, chosen)
         chosen = {h: node for h, node in chosen.items() if h in hosts.declared or _nodes.is_gpu_node(nodes[node])}
-        if hosts.limited and not chosen and not settings.node_selector:
+        if hosts.limited and not (chosen or settings.node_selector or hosts.is_slice):
             raise FleetError("--limit leaves no GPU node.", "correct it, or name the nodes in gpufleet_nodes.")
     if len(set(chosen.values())) < len(chosen):
         twins = [host for host, node in chosen.items() if list(chosen.values()).count(node) > 1]
@@ -125,16 +131,27 @@ def _is_by_name(settings: Settings) -> bool:
     return bool(settings.nodes) and "all" not in settings.nodes
 
 
-def _resolve(client: Client, nodes: Mapping[str, Json], given: Any) -> str:
-    found = [given] if given in nodes else [name for name in nodes if is_spelling_of(given, name)]
+def _node_of(host: str, given: Any) -> Any:
+    name = scalar("gpufleet_node_name", host if is_blank(given) else given)
+    return name.lower() if isinstance(name, str) else name
+
+
+def _spelt(nodes: Mapping[str, Json], given: Any) -> str:
+    """The name as it was before YAML retyped it."""
+    found = [given] if isinstance(given, str) else [name for name in nodes if is_spelling_of(given, name)]
     if len(found) > 1:
-        raise FleetError(f"YAML made {given!r} of a name, which may be {some(found)}.", "put a comma after the name.")
-    if not found:
+        raise FleetError(f"YAML made {given!r} of a name, which may be {some(found)}.", "put the name in quotes.")
+    return found[0] if found else str(given)
+
+
+def _resolve(client: Client, nodes: Mapping[str, Json], given: Any) -> str:
+    name = _spelt(nodes, given)
+    if name not in nodes:
         raise FleetError(
             f"There is no node named {given!r} in {client.access.name}.{nearest(given, nodes)}",
             "run: kubectl get nodes",
         )
-    return str(found[0])
+    return name
 
 
 def _refuse_strangers(client: Client, nodes: Mapping[str, Json], chosen: Mapping[str, str]) -> None:
