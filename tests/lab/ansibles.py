@@ -1,0 +1,62 @@
+"""Other versions of Ansible than the one in .venv/, each in a virtual environment of its own in .tools/."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import tools
+
+PINS = tools.CHECKOUT / "tests" / "packaging" / "pins"
+VERSIONS = ("oldest", "newest")
+# The last release of this bundle with awx.awx in it.
+_AWX_BUNDLE = "ansible==13.8.0"
+_PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check")
+
+
+def programs(version: str) -> Path:
+    """The folder with that version's ansible-playbook. Its libraries are what users are told to install."""
+    python, wanted = tools.path(f"python-{version}"), [tools.CHECKOUT / "requirements.txt", PINS / f"{version}.txt"]
+
+    def install(folder):
+        subprocess.run([python, "-m", "venv", folder], check=True)
+        files = [f"--requirement={file}" for file in wanted]
+        subprocess.run([folder / "bin" / "python", *_PIP, "install", "--no-compile", *files], check=True)
+
+    return _made(f"ansible-{version}", f"{python} {[file.read_text() for file in wanted]}", install) / "bin"
+
+
+def awx_collection() -> Path:
+    """A collections path that holds only awx.awx."""
+
+    def install(folder):
+        with tempfile.TemporaryDirectory() as scratch:
+            options = ["--no-deps", "--ignore-requires-python", "--only-binary=:all:", f"--dest={scratch}"]
+            subprocess.run([sys.executable, *_PIP, "download", *options, _AWX_BUNDLE], check=True)
+            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+                wheel.extractall(folder, [name for name in wheel.namelist() if "ansible_collections/awx/" in name])
+
+    return _made("awx-collection", _AWX_BUNDLE, install)
+
+
+def _made(name: str, recipe: str, install: Callable[[Path], None]) -> Path:
+    folder = tools.ROOT / name
+    done = folder / f".installed-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
+    if not done.exists():
+        print(f"Installing {folder}", file=sys.stderr)
+        shutil.rmtree(folder, ignore_errors=True)
+        install(folder)
+        done.touch()
+    return folder
+
+
+if __name__ == "__main__":
+    for each in VERSIONS:
+        programs(each)
+    awx_collection()
