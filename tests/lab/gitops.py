@@ -9,18 +9,17 @@ HELM_RELEASE = "helm.toolkit.fluxcd.io/v2:HelmRelease"
 
 
 class Argo:
-    """Application argocd/gpu-operator. Before version 3, Argo CD tracks by a label that the chart sets anyway."""
+    """Application argocd/gpu-operator."""
 
-    def __init__(self, lab, objects: list[dict], by_annotation=True):
+    def __init__(self, lab, objects: list[dict]):
         self._lab, self._objects = lab, objects
         resources = []
         for item in objects:
             metadata, group = item["metadata"], item["apiVersion"].rpartition("/")[0]
             namespace = metadata.get("namespace", "")
             resources.append({"group": group, "kind": item["kind"], "namespace": namespace, "name": metadata["name"]})
-            if by_annotation:
-                tracking = f"gpu-operator:{group}/{item['kind']}:{namespace}/{metadata['name']}"
-                metadata.setdefault("annotations", {})["argocd.argoproj.io/tracking-id"] = tracking
+            tracking = f"gpu-operator:{group}/{item['kind']}:{namespace}/{metadata['name']}"
+            metadata.setdefault("annotations", {})["argocd.argoproj.io/tracking-id"] = tracking
         define(lab, APPLICATION)
         lab.add_namespace("argocd")
         spec = {"syncPolicy": {"automated": {"selfHeal": True}}}

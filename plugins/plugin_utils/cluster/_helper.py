@@ -112,6 +112,9 @@ def _create(client: Client, manifest: Json) -> Json | None:
                 return f"namespace {NAMESPACE}"
             if "serviceaccount" in error.cause and "not found" in error.cause:
                 return f"the default service account of namespace {NAMESPACE}"
+            if "security context constraint" in error.cause:  # The namespace was made by hand, with no binding.
+                ensure_namespace(client)
+                return f"OpenShift to let namespace {NAMESPACE} use the privileged SCC"
             if error.status in (400, 403, 422):
                 raise FleetError(
                     f"The helper pod was refused: {one_line(error.body.get('message', error.cause))}",

@@ -20,6 +20,7 @@ NAME = "cleanup"
 
 # A service does not let go of a GPU by itself, so there is no point in a long wait for it.
 _WAIT_FOR_SERVICES = 5
+_SLICES = [f"/apis/resource.k8s.io/{version}/resourceslices" for version in ("v1", "v1beta2", "v1beta1")]
 
 
 def decide(sight: Sight) -> Decision:
@@ -61,7 +62,17 @@ def _has_work(sight: Sight, owner: str) -> bool:
         or (owner == OPERATOR and seen.get("modules"))
         or seen.get("runtime", {}).get("configured")
         or (sight.record and sight.record.parked_by and not _node_marks.is_parked_for_removal(sight.node))
+        or _toolkit_folder_can_go(sight)
     )
+
+
+def _toolkit_folder_can_go(sight: Sight) -> bool:
+    """An earlier run had to leave it, for the containers that its runtime had started."""
+    try:
+        files = _steps.remove_toolkit(sight.host, sight.settings, check=True)["files"] if sight.probe else []
+    except FleetError:  # With no other sign of the operator, that is no reason to stop the run.
+        return False
+    return any(file["path"].endswith("/toolkit") for file in files)
 
 
 def _decide_mig(sight: Sight, decision: Decision) -> None:
@@ -144,6 +155,19 @@ def _wait_for_ended_pods(work: Work) -> None:
     work.node.wait(pending, work.settings.operand_timeout, "check the node's kubelet, then run this again.")
 
 
+def park(work: Work) -> None:
+    """Until the kubelet withdraws a stopped DRA plugin's devices, the scheduler would give them to pods."""
+
+    def pending() -> str | None:
+        lists = (work.node.client.items(path, fieldSelector=f"spec.nodeName={work.node.name}") for path in _SLICES)
+        offered = any(item["spec"]["driver"] == "gpu.nvidia.com" for items in lists for item in items)
+        return "the kubelet to withdraw the node's ResourceSlices" if offered else None
+
+    _steps.park(work)
+    if _nodes.DEPLOY + _operands.DRA_PLUGIN in work.record.labels_before:
+        work.node.wait(pending, work.settings.operand_timeout, "check the node's kubelet, then run this again.")
+
+
 JOB = Job(
     NAME,
     decide,
@@ -155,7 +179,7 @@ JOB = Job(
         _steps.revert_runtime,
         _steps.stop_driver,
         unload_driver,
-        _steps.park,
+        park,
     ),
     gather=("gpus", "holders"),
 )

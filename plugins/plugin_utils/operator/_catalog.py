@@ -21,6 +21,11 @@ class Kind:
     prefix: str
     plural: str
 
+    @property
+    def resource(self) -> str:
+        """As kubectl writes it, which for a custom kind is its CRD's name."""
+        return f"{self.plural}.{self.prefix.split('/')[2]}" if self.prefix.startswith("/apis/") else self.plural
+
     def collection(self, namespace: str = "") -> str:
         return f"{self.prefix}{'/namespaces/' + namespace if namespace else ''}/{self.plural}"
 
@@ -58,6 +63,18 @@ class Item:
     def owners(self) -> list[Json]:
         return owners_of(self.object)
 
+    @property
+    def finalizers(self) -> list[str]:
+        return list(self.object["metadata"].get("finalizers") or [])
+
+    @property
+    def strippable(self) -> list[str]:
+        """Kubernetes' own finalizers are not: their controller is never gone."""
+        return [name for name in self.finalizers if not name.startswith("kubernetes.io/")]
+
+    def with_finalizers(self) -> str:
+        return f"{self} (finalizer {', '.join(self.finalizers)})" if self.finalizers else str(self)
+
     def entry(self, reason: str) -> Json:
         return entry(self.kind.name, self.name, reason, self.namespace)
 
@@ -89,6 +106,7 @@ class Catalog:
         self.client = client
         # API groups that did not answer, so that what a namespace holds of them is unknown.
         self.unreadable: set[str] = set()
+        self._discovered: dict[str, list[Json]] = {}
 
     def find(self, kind: Kind, namespace: str = "", *, whole: bool = False, **query: str) -> list[Item]:
         items = self.client.items(kind.collection(namespace), metadata_only=not whole, **query)
@@ -99,8 +117,17 @@ class Catalog:
         return Item(kind, found) if found else None
 
     def preferred(self, name: str, group: str, plural: str) -> Kind | None:
-        """The kind at the version that this cluster prefers, or None when it lacks the group."""
-        return Kind(name, self._groups[group], plural) if group in self._groups else None
+        """The kind at the best version that serves it, or None when the cluster lacks it."""
+        for prefix in self._groups.get(group, []):
+            if any(resource["name"] == plural for resource in self._resources(prefix)):
+                return Kind(name, prefix, plural)
+        return None
+
+    def served(self, api_version: str, name: str) -> Kind | None:
+        """The kind that a manifest names, or None when the cluster does not know it."""
+        prefix = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+        resources = [each for each in self._resources(prefix) if each["kind"] == name and "/" not in each["name"]]
+        return Kind(name, prefix, resources[0]["name"]) if resources else None
 
     def contents(self, namespace: str) -> list[Item]:
         lists = concurrently(lambda kind: self.find(kind, namespace), self.namespaced_kinds)
@@ -108,23 +135,31 @@ class Catalog:
 
     @cached_property
     def namespaced_kinds(self) -> list[Kind]:
-        prefixes = [
-            "/api/v1",
-            *(prefix for group, prefix in self._groups.items() if not group.endswith(_DERIVED_GROUPS)),
+        """From every version of each group: the preferred one may lack kinds, as OLM's lacks Subscription."""
+        prefixes = ["/api/v1"]
+        prefixes += [
+            each for group, found in self._groups.items() if not group.endswith(_DERIVED_GROUPS) for each in found
         ]
-        return [
-            Kind(resource["kind"], prefix, resource["name"])
-            for prefix, resources in zip(prefixes, concurrently(self._resources, prefixes))
-            for resource in resources
-            if resource["namespaced"] and {"list", "delete"} <= set(resource["verbs"]) and resource["kind"] != "Event"
-        ]
+        kinds: dict[str, Kind] = {}
+        for prefix, resources in zip(prefixes, concurrently(self._resources, prefixes)):
+            for resource in resources:
+                kind = Kind(resource["kind"], prefix, resource["name"])
+                if resource["namespaced"] and {"list", "delete"} <= set(resource["verbs"]) and kind.name != "Event":
+                    kinds.setdefault(kind.resource, kind)
+        return list(kinds.values())
 
     @cached_property
-    def _groups(self) -> dict[str, str]:
+    def _groups(self) -> dict[str, list[str]]:
+        """Each group's prefixes, best first."""
         groups = self.client.request("GET", "/apis")["groups"]
-        return {group["name"]: "/apis/" + group["preferredVersion"]["groupVersion"] for group in groups}
+        return {group["name"]: ["/apis/" + each["groupVersion"] for each in group["versions"]] for group in groups}
 
     def _resources(self, prefix: str) -> list[Json]:
+        if prefix not in self._discovered:
+            self._discovered[prefix] = self._discover(prefix)
+        return self._discovered[prefix]
+
+    def _discover(self, prefix: str) -> list[Json]:
         for _attempt in range(5):  # Not the client's long patience: an aggregated API may be down for good.
             try:
                 return list(self.client.request_once("GET", prefix).get("resources") or [])

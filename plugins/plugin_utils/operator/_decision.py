@@ -4,37 +4,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...module_utils._errors import FleetError
 from .._text import count, some
-from ..cluster import _nodes, _objects, _permissions
+from ..cluster import _objects
 from ..cluster._objects import Json, name_of
-from ..cluster._permissions import Need
-from . import _gitops, _helm, _node_marks
-from ._catalog import CRD, DAEMON_SET, NAMESPACE, SECRET, Catalog, Item, Kind, entry, kind_of
+from . import _footprint, _gitops, _helm, _node_marks
+from ._catalog import CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, Catalog, Item, entry, kind_of
+from ._footprint import Footprint
 from ._helm import Release
-from ._install import DRA_CRDS, LEADER_LEASE, NFD_CRDS, OPERATOR_CRDS, Install, is_nfd
+from ._install import DRA, DRA_CRDS, NFD, NFD_CRDS, OPERATOR_CRDS, Install
 
-_CLUSTER_KINDS = (
-    ("ClusterRoleBinding", "rbac.authorization.k8s.io", "clusterrolebindings"),
-    ("ClusterRole", "rbac.authorization.k8s.io", "clusterroles"),
-    ("RuntimeClass", "node.k8s.io", "runtimeclasses"),
-    ("DeviceClass", "resource.k8s.io", "deviceclasses"),
-    ("ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io", "validatingadmissionpolicybindings"),
-    ("ValidatingAdmissionPolicy", "admissionregistration.k8s.io", "validatingadmissionpolicies"),
-    ("SecurityContextConstraints", "security.openshift.io", "securitycontextconstraints"),
-)
-# What Kubernetes, OpenShift and OLM put in a namespace by themselves. No names: every object of the kind.
-_FURNITURE: dict[str, tuple[str, ...]] = {
-    "ConfigMap": ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"),
-    "ServiceAccount": ("default", "builder", "deployer"),
-    "RoleBinding": ("system:image-pullers", "system:image-builders", "system:deployers"),
-    "Endpoints": (),
-    "OperatorGroup": (),
-    "InstallPlan": (),
-}
-_OWN_LEASES = (LEADER_LEASE, "nfd-master.nfd.kubernetes.io")
+_NOT_THERE = "listed, but there is none of that name"
 
 
 @dataclass(frozen=True)
@@ -51,21 +33,36 @@ class Options:
     namespaces: tuple[str, ...] = ()
     crds: tuple[str, ...] = ()
 
+    def lists(self, item: Item) -> bool:
+        """Whether the item goes with something that the user listed."""
+        recorded = f"{item.namespace}/{_helm.recorded_name(item)}"
+        return (
+            item.namespace in self.namespaces
+            or item.kind.resource in self.crds
+            or recorded in self.releases
+            or (_helm.release_key(item) in self.releases and not _helm.is_kept(item))
+        )
+
 
 @dataclass
 class Decision:
     """In the order of removal."""
 
-    custom_resources: list[Item] = field(default_factory=list)
+    # For each listed CRD, its objects.
+    custom_resources: list[list[Item]] = field(default_factory=list)
     listed_releases: list[Release] = field(default_factory=list)
     policies: list[Item] = field(default_factory=list)
     olm: list[Item] = field(default_factory=list)
     releases: list[Release] = field(default_factory=list)
     objects: list[Item] = field(default_factory=list)
+    # Helm's records of a release whose objects are removed without it.
+    revisions: list[Item] = field(default_factory=list)
     crds: list[Item] = field(default_factory=list)
     namespaces: list[Item] = field(default_factory=list)
     # Whether NFD's labels go too: no NFD will be left to own them.
     with_nfd: bool = False
+    # Of all that goes, what has a finalizer.
+    finalized: list[Item] = field(default_factory=list)
     removed: list[Json] = field(default_factory=list)
     kept: list[Json] = field(default_factory=list)
 
@@ -74,10 +71,30 @@ class Decision:
         self.removed += [item.entry(reason) for item in items]
 
 
-def decide(catalog: Catalog, install: Install, nodes: list[Json], options: Options) -> Decision:
-    decision = Decision()
+def check_lists(options: Options) -> None:
+    for key in options.releases:
+        if key.count("/") != 1:
+            raise FleetError(f"The release {key!r} is listed without its namespace.", "write it as namespace/name.")
+    for name in options.namespaces:
+        if _is_protected(name):
+            raise FleetError(f"The namespace {name} is never removed.", "take it off the list.")
+
+
+def refuse_if_held(catalog: Catalog, install: Install, options: Options) -> None:
+    """When the operator is part of something larger, which would put it back or go with it."""
     if not options.gitops_suspended:
         _gitops.refuse_if_managed(catalog, [*install.deployments, *install.olm, *install.policies])
+    for release in install.umbrellas:
+        if release.key not in options.releases:
+            raise FleetError(
+                f"The operator is part of release {release.key} (chart {release.chart}), which may hold other things.",
+                f"switch it off in that release's values, or remove it all: -e gpufleet_remove_releases={release.key}",
+            )
+
+
+def decide(catalog: Catalog, install: Install, nodes: list[Json], options: Options) -> Decision:
+    decision = Decision()
+    refuse_if_held(catalog, install, options)
     _take_listed_releases(catalog, install, options, decision)
     if install.form != "none":
         _take_operator(catalog, install, options, decision)
@@ -94,179 +111,120 @@ def decide(catalog: Catalog, install: Install, nodes: list[Json], options: Optio
     return decision
 
 
-def prove(catalog: Catalog, decision: Decision, nodes: list[Json], options: Options) -> None:
-    """That the removal can run: the program, the permissions, and a node for Helm's hooks."""
-    releases = [*decision.listed_releases, *decision.releases]
-    if releases:
-        _helm.require(options.helm)
-    hooked = [release.key for release in releases if release.hooks and options.helm_hooks]
-    if hooked and not any(_nodes.is_ready(node) and not _stays_cordoned(node) for node in nodes):
-        raise FleetError(
-            f"Release {some(hooked)} has hooks that run as pods, and no node can take a pod.",
-            "add or uncordon a node, or add -e gpufleet_helm_hooks=false to remove what they would without them.",
-        )
-    items = [*decision.custom_resources, *decision.policies, *decision.olm, *decision.objects]
-    needs = [_need("delete", item.kind, item.namespace) for item in [*items, *decision.crds, *decision.namespaces]]
-    for release in releases:
-        needs += [_need(verb, SECRET, release.namespace) for verb in ("update", "delete")]
-        needs += [Need("create", "jobs.batch", release.namespace)] if release.key in hooked else []
-    _permissions.prove(catalog.client, needs)
-
-
-def _stays_cordoned(node: Json) -> bool:
-    record = _node_marks.claim_on(node)
-    return record.cordoned_before if record else _nodes.is_cordoned(node)
-
-
-def _need(verb: str, kind: Kind, namespace: str) -> Need:
-    group = kind.prefix.split("/")[2] if kind.prefix.startswith("/apis/") else ""
-    return Need(verb, f"{kind.plural}.{group}".rstrip("."), namespace)
-
-
 def _take_listed_releases(catalog: Catalog, install: Install, options: Options, decision: Decision) -> None:
-    for release in install.umbrellas:
-        if release.key not in options.releases:
-            raise FleetError(
-                f"The operator is part of release {release.key} (chart {release.chart}), which may hold other things.",
-                f"switch it off in that release's values, or remove it all: -e gpufleet_remove_releases={release.key}",
-            )
     revisions = _helm.latest_revisions(catalog) if options.releases else {}
     own = [release.key for release in install.releases]
-    for key in options.releases:
-        if "/" not in key:
-            raise FleetError(f"The release {key!r} is listed without its namespace.", "write it as namespace/name.")
+    for key in dict.fromkeys(options.releases):
         if key not in revisions:
-            decision.kept.append(entry("HelmRelease", key, "listed, but there is none of that name"))
+            decision.kept.append(entry("HelmRelease", key, _NOT_THERE))
         elif key not in own:
-            decision.listed_releases.append(_helm.read(catalog.client, revisions[key]))
-            decision.removed.append(decision.listed_releases[-1].entry("listed"))
+            release = _helm.read(catalog.client, revisions[key])
+            _refuse_unremovable(catalog, release, options)
+            decision.listed_releases.append(release if options.helm_hooks else replace(release, hooks=()))
+            decision.removed.append(release.entry("listed"))
+
+
+def _refuse_unremovable(catalog: Catalog, release: Release, options: Options) -> None:
+    unserved = _helm.unserved_kinds(catalog, release)
+    if unserved:
+        raise FleetError(
+            f"Helm cannot uninstall {release.key}: the cluster no longer knows {some(unserved)}.",
+            "put those CRDs back and list them too, or take the release off the list.",
+        )
+    if not options.gitops_suspended:
+        workloads = [item for kind in (DEPLOYMENT, DAEMON_SET) for item in catalog.find(kind, release.namespace)]
+        _gitops.refuse_if_managed(catalog, [item for item in workloads if _helm.release_key(item) == release.key])
 
 
 def _take_listed_definitions(catalog: Catalog, options: Options, decision: Decision) -> None:
-    for name in options.namespaces:
-        if _is_protected(name):
-            raise FleetError(f"The namespace {name} is never removed.", "take it off the list.")
     for kind, names, stage in (
         (CRD, options.crds, decision.crds),
         (NAMESPACE, options.namespaces, decision.namespaces),
     ):
-        for name in [name for name in names if name not in [item.name for item in stage]]:
+        for name in dict.fromkeys(names):
             item = catalog.get(kind, name)
-            decision.kept = [kept for kept in decision.kept if (kept["kind"], kept["name"]) != (kind.name, name)]
             if item is None:
-                decision.kept.append(entry(kind.name, name, "listed, but there is none of that name"))
+                decision.kept.append(entry(kind.name, name, _NOT_THERE))
                 continue
-            inside = catalog.find(kind_of(item)) if kind is CRD else _belongings(catalog, name)
-            decision.custom_resources += inside if kind is CRD else []
+            if not options.gitops_suspended:
+                _gitops.refuse_if_managed(catalog, [item])
+            inside = catalog.find(kind_of(item)) if kind is CRD else catalog.contents(name)
+            decision.finalized += [inner for inner in inside if inner.finalizers]
+            if kind is NAMESPACE:
+                inside = _footprint.belongings(catalog, inside)
+            elif name not in OPERATOR_CRDS:  # Their objects have a turn of their own.
+                decision.custom_resources.append(inside)
             decision.take(stage, [item], f"listed; {_takes(inside)}")
 
 
 def _take_operator(catalog: Catalog, install: Install, options: Options, decision: Decision) -> None:
-    contents = {namespace: catalog.contents(namespace) for namespace in install.namespaces}
-    inside = {name: catalog.find(kind_of(crd)) for name, crd in install.crds.items()}
-    kinds = filter(None, (catalog.preferred(*kind) for kind in _CLUSTER_KINDS))
-    everywhere = [item for kind in kinds for item in catalog.find(kind)]
-    candidates = [*(item for items in contents.values() for item in items), *everywhere, *inside.get(NFD_CRDS[2], [])]
-    own = [item for item in candidates if _is_own(install, item)]
-
-    workers = [item for item in catalog.find(DAEMON_SET) if is_nfd(item) or item.name == "nfd-worker"]
-    nfd_users = [item for name in NFD_CRDS for item in inside.get(name, []) if not _is_own_feature(install, item)]
-    other_nfd = [item for item in workers if not install.owns(item)]
-    nfd_stays = bool(nfd_users) and not other_nfd and any(map(install.owns, workers))
-    decision.with_nfd = not other_nfd and not nfd_stays
-
+    found = _footprint.measure(catalog, install, options.lists)
+    decision.with_nfd = found.nfd_ends
+    decision.finalized += found.finalized
     decision.take(decision.policies, install.policies, "the operator's configuration; its operands go with it")
     decision.take(decision.olm, install.olm, "installs the operator")
-    # Helm cannot spare a part of a release, so then its objects are removed one by one and the release is forgotten.
     for release in install.releases:
-        secrets = [item for item in contents.get(release.namespace, []) if _is_revision(item, release)]
-        decision.removed.append(release.entry("the operator's release"))
-        if nfd_stays:
-            own += secrets
-        else:
-            decision.releases.append(release)
-    if nfd_stays:
-        reason = f"NFD came with the operator, but serves {some(map(str, nfd_users), 3)}"
-        decision.kept += [
-            item.entry(reason) for item in own if is_nfd(item) and item.kind.name in ("DaemonSet", "Deployment")
-        ]
-        own = [item for item in own if not is_nfd(item) and not item.name.endswith(".nfd.kubernetes.io")]
-    top = [item for item in own if not any(owner["uid"] in {other.uid for other in own} for owner in item.owners)]
-    decision.take(decision.objects, top, "the operator's")
+        _take_release(catalog, release, found, options, decision)
+    decision.take(decision.objects, found.own, "the operator's")
+    decision.kept += [
+        item.entry(f"NFD came with the operator, but serves {some(map(str, found.users[NFD]), 3)}")
+        for item in found.needed_nfd
+        if item.kind.name in (DAEMON_SET.name, DEPLOYMENT.name)
+    ]
+    for names, part in ((NFD_CRDS, NFD), (DRA_CRDS, DRA), (OPERATOR_CRDS, "")):
+        for crd in [install.crds[name] for name in names if name in install.crds and name not in options.crds]:
+            users = found.users.get(part, [])
+            _take_unless(
+                crd,
+                (options.keep_crds, "keep_crds is set"),
+                (bool(users), f"used by {some(map(str, users), 3)}"),
+                (bool(part) and part not in install.brought, "it did not come with the operator"),
+                stage=decision.crds,
+                otherwise=_takes(found.inside[crd.name]),
+                decision=decision,
+            )
+    for name, foreign in found.foreign.items():
+        namespace = catalog.get(NAMESPACE, name)
+        if namespace and name not in options.namespaces:
+            _take_unless(
+                namespace,
+                (_is_protected(name), "it is a namespace of the cluster itself"),
+                (options.keep_namespace, "keep_namespace is set"),
+                (bool(found.needed_nfd), "NFD stays in it"),
+                (bool(foreign), f"it also holds {some(map(str, foreign), 5)}"),
+                (bool(catalog.unreadable), f"{some(sorted(catalog.unreadable))} did not answer, so it may hold more"),
+                stage=decision.namespaces,
+                otherwise="holds nothing but the operator's",
+                decision=decision,
+            )
 
-    dra_users = [item for name in DRA_CRDS for item in inside.get(name, [])]
-    dra_users += [item for item in everywhere if item.kind.name == "DeviceClass" and _is_foreign_dra(install, item)]
-    for names, users in ((NFD_CRDS, [*nfd_users, *other_nfd]), (DRA_CRDS, dra_users), (OPERATOR_CRDS, [])):
-        for crd in [install.crds[name] for name in names if name in install.crds]:
-            if options.keep_crds or users:
-                decision.kept.append(crd.entry(f"used by {some(map(str, users), 3)}" if users else "keep_crds is set"))
-            elif names is not DRA_CRDS or OPERATOR_CRDS[0] in install.crds:  # Older charts do not bring these.
-                decision.take(decision.crds, [crd], _takes(inside[crd.name]))
-    for name, items in contents.items():
-        _take_namespace(catalog, install, name, items, nfd_stays, options, decision)
 
-
-def _take_namespace(
-    catalog: Catalog,
-    install: Install,
-    name: str,
-    items: list[Item],
-    nfd_stays: bool,
-    options: Options,
-    decision: Decision,
+def _take_unless(
+    item: Item, *reasons_to_keep: tuple[bool, str], stage: list[Item], otherwise: str, decision: Decision
 ) -> None:
-    namespace = catalog.get(NAMESPACE, name)
-    if namespace is None:
-        return
-    olm = [item.uid for item in install.olm]
-    foreign = [
-        item
-        for item in _belongings(catalog, name, items)
-        if not (_is_own(install, item) or item.kind.name == "NodeFeature" or item.uid in olm)
-        and not any(_is_revision(item, release) for release in [*install.releases, *decision.listed_releases])
-    ]
-    reasons = (
-        (_is_protected(name), "it is a namespace of the cluster itself"),
-        (options.keep_namespace, "keep_namespace is set"),
-        (nfd_stays, "NFD stays in it"),
-        (bool(foreign), f"it also holds {some(map(str, foreign), 5)}"),
-        (bool(catalog.unreadable), f"{some(sorted(catalog.unreadable))} did not answer, so its contents are unknown"),
-    )
-    reason = next((text for applies, text in reasons if applies), None)
-    if reason and not namespace.object["metadata"].get("deletionTimestamp"):
-        decision.kept.append(namespace.entry(reason))
+    reason = next((text for applies, text in reasons_to_keep if applies), None)
+    if reason and not item.object["metadata"].get("deletionTimestamp"):
+        decision.kept.append(item.entry(reason))
     else:
-        decision.take(decision.namespaces, [namespace], "holds nothing but the operator's")
+        decision.take(stage, [item], otherwise)
 
 
-def _belongings(catalog: Catalog, namespace: str, items: list[Item] | None = None) -> list[Item]:
-    """What someone put in the namespace, as opposed to what its controllers and Kubernetes made of that."""
-    local_kinds = {kind.name for kind in catalog.namespaced_kinds}
-    return [
-        item
-        for item in (catalog.contents(namespace) if items is None else items)
-        if not any(owner["kind"] in local_kinds for owner in item.owners)
-        and item.name not in (_FURNITURE.get(item.kind.name, ("",)) or (item.name,))
-        and "olm.copiedFrom" not in item.labels
-        and not {"kubernetes.io/service-account.name", "openshift.io/internal-registry-auth-token.service-account"}
-        & set(item.annotations)
-    ]
-
-
-def _is_own(install: Install, item: Item) -> bool:
-    return install.owns(item) or (item.kind.name == "Lease" and item.name in _OWN_LEASES)
-
-
-def _is_own_feature(install: Install, item: Item) -> bool:
-    return install.owns(item) or (item.kind.name == "NodeFeature" and item.namespace in install.namespaces)
-
-
-def _is_foreign_dra(install: Install, item: Item) -> bool:
-    return item.name == "compute-domain-daemon.nvidia.com" and not install.owns(item)
-
-
-def _is_revision(item: Item, release: Release) -> bool:
-    return item.kind.name == "Secret" and item.labels.get("owner") == "helm" and item.labels.get("name") == release.name
+def _take_release(catalog: Catalog, release: Release, found: Footprint, options: Options, decision: Decision) -> None:
+    """All that Helm and the chart's hooks would do is also done here, by ownership. So either can be left out."""
+    unserved = _helm.unserved_kinds(catalog, release)
+    how = ""
+    if found.needed_nfd or unserved:
+        how = ", without Helm, which " + ("cannot spare NFD" if found.needed_nfd else f"misses {some(unserved)}")
+        decision.revisions += [item for item in found.revisions if release.is_recorded_in(item)]
+    else:
+        if not options.helm_hooks:
+            how = ", without its hooks"
+        elif any(hook.endswith("cleanup-crd") for hook in release.hooks):
+            how = ", without its hooks, which delete CRDs whoever uses them"
+        elif not found.nfd_ends and any(hook.endswith("-prune") for hook in release.hooks):
+            how = ", without its hooks, which would take another NFD's labels"
+        decision.releases.append(replace(release, hooks=()) if how else release)
+    decision.removed.append(release.entry(f"the operator's release{how}"))
 
 
 def _is_protected(namespace: str) -> bool:
@@ -274,4 +232,5 @@ def _is_protected(namespace: str) -> bool:
 
 
 def _takes(items: list[Item]) -> str:
-    return f"takes {count(len(items), 'object')} with it" + (f": {some(map(str, items), 5)}" if items else "")
+    listed = some((item.with_finalizers() for item in items), 5)
+    return f"takes {count(len(items), 'object')} with it" + (f": {listed}" if items else "")

@@ -24,16 +24,27 @@ def refuse_if_managed(catalog: Catalog, items: list[Item]) -> None:
 def _check_argo(catalog: Catalog, item: Item) -> None:
     tracked = item.annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
     name = (tracked or item.labels.get("argocd.argoproj.io/instance", "")).rpartition("_")[2]
+    # Before version 3, Argo CD tracks by a label that charts set too. Only the Application can confirm that one.
+    hint = name or item.labels.get("app.kubernetes.io/instance", "").rpartition("_")[2]
+    found = _look_up(catalog, "Application", "argoproj.io", "applications", hint, "") if hint else []
     if not name:
-        return
-    found = _look_up(catalog, "Application", "argoproj.io", "applications", name, "")
+        name, found = hint, [app for app in found if _lists(app, item)]
+        if not found:
+            return
     automated = [(app.object["spec"].get("syncPolicy") or {}).get("automated") for app in found]
     if not found or any(policy is not None and policy.get("enabled") is not False for policy in automated):
         raise FleetError(
-            f"{item} belongs to the Argo CD application {name}, which would put the operator back.",
+            f"{item} belongs to the Argo CD application {name}, which would put it back.",
             f"suspend it: argocd app set {name} --sync-policy none, and any application that manages that one."
             + ("" if found else _UNSEEN),
         )
+
+
+def _lists(application: Item, item: Item) -> bool:
+    return any(
+        (each.get("kind"), each.get("namespace", ""), each.get("name")) == (item.kind.name, item.namespace, item.name)
+        for each in application.object.get("status", {}).get("resources") or []
+    )
 
 
 def _check_flux(catalog: Catalog, item: Item) -> None:
@@ -44,7 +55,7 @@ def _check_flux(catalog: Catalog, item: Item) -> None:
         found = _look_up(catalog, kind, group, plural, name, namespace)
         if not found or not found[0].object["spec"].get("suspend"):
             raise FleetError(
-                f"{item} belongs to the Flux {kind} {namespace}/{name}, which would put the operator back.",
+                f"{item} belongs to the Flux {kind} {namespace}/{name}, which would put it back.",
                 f"suspend it: flux suspend {kind.lower()} {name} -n {namespace}, and any Kustomization that applies it."
                 + ("" if found else _UNSEEN),
             )

@@ -8,6 +8,7 @@ import base64
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,11 +16,13 @@ from dataclasses import dataclass
 
 from ...module_utils._errors import Expired, FleetError
 from .. import _process
-from .._text import duration, one_line
+from .._text import duration, one_line, some
 from ..cluster._client import Client
 from ._catalog import SECRET, Catalog, Item, entry
 
 OPERATOR_CHART = "gpu-operator"
+
+_KEEP = re.compile(r"""helm\.sh/resource-policy["']?:\s*["']?keep""")
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,46 @@ class Release:
     name: str
     status: str
     chart: str
-    hooks: tuple[str, ...]
+    # The hooks that an uninstall runs.
+    hooks: tuple[str, ...] = ()
+    # The API version and kind of what an uninstall deletes.
+    kinds: tuple[tuple[str, str], ...] = ()
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    def is_recorded_in(self, item: Item) -> bool:
+        return (item.namespace, recorded_name(item)) == (self.namespace, self.name)
+
     def entry(self, reason: str) -> dict[str, str]:
         return entry("HelmRelease", self.name, f"{reason} (chart {self.chart}, {self.status})", self.namespace)
+
+
+def release_key(item: Item) -> str:
+    """The release that an object is part of."""
+    name, namespace = (item.annotations.get(f"meta.helm.sh/release-{part}") for part in ("name", "namespace"))
+    return f"{namespace}/{name}" if name else ""
+
+
+def recorded_name(item: Item) -> str:
+    """The release of which a Secret holds a revision."""
+    return item.labels.get("name", "") if item.kind.name == SECRET.name and item.labels.get("owner") == "helm" else ""
+
+
+def is_kept(item: Item) -> bool:
+    return item.annotations.get("helm.sh/resource-policy") == "keep"
+
+
+def unserved_kinds(catalog: Catalog, release: Release) -> list[str]:
+    """Helm deletes nothing of a release that holds a kind which the cluster no longer knows."""
+    missing = [name for version, name in release.kinds if not catalog.served(version, name)]
+    silent = sorted(catalog.unreadable & {f"/apis/{version}" for version, _name in release.kinds})
+    if silent:
+        raise FleetError(
+            f"{some(silent)} did not answer, and {release.key} uses it.", "mend that, then run this again."
+        )
+    return missing
 
 
 def latest_revisions(catalog: Catalog) -> dict[str, Item]:
@@ -51,11 +86,21 @@ def read(client: Client, secret: Item) -> Release:
         stored = json.loads(gzip.decompress(packed) if packed.startswith(b"\x1f\x8b") else packed)
         chart = stored["chart"]["metadata"]["name"]
         hooks = [hook["name"] for hook in stored.get("hooks") or [] if any("delete" in e for e in hook["events"])]
+        kinds = _kinds(stored.get("manifest") or "")
     except (EOFError, KeyError, OSError, TypeError, ValueError):
-        chart, hooks = "unreadable", []
-    return Release(
-        secret.namespace, secret.labels.get("name", ""), secret.labels.get("status", ""), chart, tuple(hooks)
-    )
+        chart, hooks, kinds = "unreadable", [], ()
+    labels = secret.labels
+    return Release(secret.namespace, labels.get("name", ""), labels.get("status", ""), chart, tuple(hooks), kinds)
+
+
+def _kinds(manifest: str) -> tuple[tuple[str, str], ...]:
+    """By pattern, since a manifest with CRDs in it takes seconds to parse."""
+    found = set()
+    for document in re.split(r"^---.*$", manifest, flags=re.MULTILINE):
+        version, kind = (re.search(rf"(?m)^{key}:\s*[\"']?([\w./-]+)", document) for key in ("apiVersion", "kind"))
+        if version and kind and not kind[1].endswith("List") and not _KEEP.search(document):
+            found.add((version[1], kind[1]))
+    return tuple(sorted(found))
 
 
 def require(program: str) -> str:
@@ -68,18 +113,17 @@ def require(program: str) -> str:
     return path
 
 
-def uninstall(client: Client, program: str, release: Release, timeout: int, hooks: bool) -> None:
+def uninstall(client: Client, program: str, release: Release, timeout: int) -> None:
     """Helm is given this run's own cluster and identity, in a private file, and no other."""
     env = {key: value for key, value in os.environ.items() if not key.startswith(("HELM_KUBE", "HELM_DRIVER"))}
     argv = [require(program), "uninstall", release.name, "--namespace", release.namespace, "--timeout", f"{timeout}s"]
+    argv += [] if release.hooks else ["--no-hooks"]
     with tempfile.NamedTemporaryFile("w", dir=_process.scratch_dir(), suffix=".kubeconfig") as kubeconfig:
         json.dump(client.access.as_kubeconfig(), kubeconfig, default=str)
         kubeconfig.flush()
         limit = timeout * (len(release.hooks) + 1) + 30
         try:
-            done = _process.run(
-                [*argv, *([] if hooks else ["--no-hooks"])], {**env, "KUBECONFIG": kubeconfig.name}, limit
-            )
+            done = _process.run(argv, {**env, "KUBECONFIG": kubeconfig.name}, limit)
         except subprocess.TimeoutExpired:
             raise Expired(
                 f"helm uninstall {release.key} did not end in {duration(limit)}.", "run this again."

@@ -35,6 +35,7 @@ def operator_labels(node: Json) -> list[str]:
     record, chosen = _record.peek(node), node.get("chosenLabels", [])
     labels = {**labels_of(node), **(record.labels_before if record else {})}
     found = [key for key, value in labels.items() if key.startswith(DEPLOY) and value != "false"]
+    found = [key for key in found if not (key in chosen and labels[key] == "pre-installed")]
     found += [key for key in _STATE_LABELS if key in labels]
     if "nvidia.com/gpu.present" in labels and "nvidia.com/gpu.present" not in chosen:
         found.append("nvidia.com/gpu.present")
@@ -81,9 +82,3 @@ def removal_patch(node: Json, with_nfd: bool) -> Json | None:
 def _listed(text: str) -> list[str]:
     """NFD leaves its default prefix out of the names that it lists."""
     return [name if "/" in name else f"feature.node.kubernetes.io/{name}" for name in text.split(",") if name]
-
-
-def claim_on(node: Json) -> _record.Record | None:
-    """The record of a job that has cordoned the node for now."""
-    record = _record.peek(node)
-    return record if record and record.holds_slot else None

@@ -1,0 +1,56 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Proof that a removal can run to its end: the program, a node for Helm's hooks, and the permissions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils._errors import FleetError
+from .._text import some
+from ..cluster import _nodes, _permissions, _record
+from ..cluster._client import ApiError
+from ..cluster._objects import Json
+from ..cluster._permissions import Need, needs
+from . import _helm
+from ._catalog import Catalog
+from ._decision import Decision, Options
+
+GRANT = "grant that; examples/rbac-cleanup.yml has what cleanup needs, but for the kinds of what you list."
+
+
+def prove(catalog: Catalog, decision: Decision, nodes: list[Json], options: Options) -> None:
+    releases = [*decision.listed_releases, *decision.releases]
+    if releases:
+        _helm.require(options.helm)
+    hooked = [release.key for release in releases if release.hooks]
+    if hooked and not any(_nodes.is_ready(node) and not _stays_cordoned(node) for node in nodes):
+        raise FleetError(
+            f"Release {some(hooked)} has hooks that run as pods, and no node can take a pod.",
+            "add or uncordon a node, or add -e gpufleet_helm_hooks=false to remove what they would without them.",
+        )
+    try:
+        _permissions.prove(catalog.client, _needs(catalog, decision, options))
+    except ApiError:
+        raise
+    except FleetError as error:
+        raise FleetError(error.cause, GRANT) from None
+
+
+def _stays_cordoned(node: Json) -> bool:
+    record = _record.peek(node)
+    return record.cordoned_before if record and record.holds_slot else _nodes.is_cordoned(node)
+
+
+def _needs(catalog: Catalog, decision: Decision, options: Options) -> Iterator[Need]:
+    stages = [decision.policies, decision.olm, decision.objects, decision.revisions, decision.crds, decision.namespaces]
+    for item in [item for stage in [*decision.custom_resources, *stages] for item in stage]:
+        yield from needs("get delete", item.kind.resource, item.namespace)
+    for item in decision.finalized if options.strip_finalizers else []:
+        yield from needs("get patch", item.kind.resource, item.namespace) if item.strippable else []
+    for release in [*decision.listed_releases, *decision.releases]:
+        yield from needs("get update delete", "secrets", release.namespace)
+        yield from needs("create", "jobs.batch", release.namespace) if release.hooks else []
+        for kind in filter(None, (catalog.served(*each) for each in release.kinds)):
+            namespaced = any(kind.resource == other.resource for other in catalog.namespaced_kinds)
+            yield Need("delete", kind.resource, release.namespace if namespaced else "")
