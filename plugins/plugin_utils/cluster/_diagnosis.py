@@ -1,125 +1,132 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Findings that only the cluster shows, joined with the host's into one cause for the node."""
+"""The host's findings and the cluster's, joined into one cause for the node."""
 
 from __future__ import annotations
 
-from ...module_utils._remedy import REMEDIES, Finding, strongest
-from .._text import count, some
-from . import _driver_owner, _nodes, _operands, _record
-from ._advertised import GFD, GFD_LABELS
+from ...module_utils._remedy import REMEDIES, Finding
+from .._text import some
+from . import _driver_owner, _nodes, _operands, _record, _symptoms
 from ._objects import Json, condition, labels_of
 from ._pods import Pod
 
-# What a sick host causes. Alone, each is cured by restarting an operand.
-SYMPTOMS = ("labels_missing", "allocatable_short", "operands_paused", "admission_errors", "workloads_without_driver")
+# Causes that say only that the node's health is not known.
+UNKNOWNS = ("not_probed", "state_unreadable", "change_in_progress")
+# What a host shows while it has no working driver.
+DRIVERLESS = ("driver_not_loaded", "state_unreadable", "fabric_not_ready", "runtime_config_dangling")
 
 
 def diagnose(node: Json, pods: list[Pod], probe: Json | None, why_not_probed: str = "") -> Json:
     """{"cause", "remedy", "findings"}, the cause first. Unknown is never healthy."""
+    symptoms = [finding.as_dict() for finding in from_cluster(node, pods, probe)]
     if probe is None:
         host = [_unprobed(node, why_not_probed).as_dict()]
     else:
-        host = [kept for kept in (_in_context(found, node, pods, probe) for found in probe["findings"]) if kept]
-    symptoms = [finding.as_dict() for finding in from_cluster(node, pods, probe)]
-    host.sort(key=lambda finding: -REMEDIES.index(finding["remedy"]))
+        seen = [*_still_lost(node, probe), *probe["findings"]]
+        host = _strongest_first([_in_context(finding, node, pods, probe) for finding in seen])
+        host = _explained_by_cluster(host, symptoms, node, pods)
     if host and host[0]["remedy"] != "none":
-        for symptom in symptoms:
-            if symptom["remedy"] == "restart_operands":
-                symptom.update(remedy="none", consequence_of=host[0]["code"])
-    findings = sorted([*host, *symptoms], key=lambda finding: -REMEDIES.index(finding["remedy"]))
-    remedy = strongest(finding["remedy"] for finding in findings)
+        # A restart is no cure on a host that is not known to be healthy, and would hide the fault.
+        link = {} if host[0]["code"] in ("not_probed", "state_unreadable") else {"consequence_of": host[0]["code"]}
+        symptoms = [
+            {**each, "remedy": "none", **link} if each["remedy"] == "restart_operands" else each for each in symptoms
+        ]
+    findings = _strongest_first([*host, *symptoms])
+    failing = _symptoms.operand_failing(pods)
+    if failing and all(finding["remedy"] == "none" for finding in findings):
+        findings.insert(0, failing.as_dict())
+    remedy = findings[0]["remedy"] if findings else "none"
     return {"cause": findings[0] if remedy != "none" else None, "remedy": remedy, "findings": findings}
 
 
 def from_cluster(node: Json, pods: list[Pod], probe: Json | None = None) -> list[Finding]:
-    checks = (_labels_missing, _allocatable_short, _operands_paused, _workloads_without_driver, _admission_errors)
-    return [finding for finding in (check(node, pods, probe) for check in checks) if finding]
+    return _symptoms.find(node, pods, probe)
 
 
-def _in_context(finding: Json, node: Json, pods: list[Pod], probe: Json) -> Json | None:
-    """The host cannot know what the cluster wants of it."""
-    if finding["code"] == "driver_not_loaded":
-        deployed = any(pod.operand == "driver" for pod in pods)
-        if not deployed and _driver_owner.decide(node, pods, probe) not in (_driver_owner.HOST, _driver_owner.GKE):
-            return None
-    if finding["code"] == "mig_enabled_empty":
-        layout = labels_of(node).get(_nodes.MIG_CONFIG, "all-disabled")
-        if layout == "all-enabled":  # MIG with no instances is just what that asks for.
-            return None
-        if layout != "all-disabled" or _nodes.GKE_PARTITION in labels_of(node):
-            return {**finding, "remedy": "restart_operands"}
-    return finding
+def faults(diagnosis: Json) -> list[Json]:
+    return [finding for finding in diagnosis["findings"] if finding["remedy"] != "none"]
+
+
+def _strongest_first(findings: list[Json]) -> list[Json]:
+    return sorted(findings, key=lambda finding: -REMEDIES.index(finding["remedy"]))
 
 
 def _unprobed(node: Json, why: str) -> Finding:
     if _nodes.is_ready(node):
-        return Finding("not_probed", "manual", "The node could not be probed, so its GPUs' state is unknown", (why,))
+        return Finding("not_probed", "manual", "The node could not be probed, so its GPUs' state is unknown.", (why,))
     ready = condition(node, "Ready")
     evidence = (f"Ready={ready.get('status')} since {ready.get('lastTransitionTime')}: {ready.get('message', '')}",)
-    return Finding("node_not_ready", "reboot", "The node is not Ready and could not be probed", evidence)
+    return Finding("node_not_ready", "reboot", "The node is not Ready and could not be probed.", evidence)
 
 
-def _troubles(pods: list[Pod]) -> list[str]:
-    return [f"{pod.key}: {pod.trouble}" for pod in pods if pod.trouble and (pod.operand or pod.device_plugin)][:5]
+def _still_lost(node: Json, probe: Json) -> list[Json]:
+    """A GPU that does not come up at boot leaves no trace on the host. Only the repair's record knows of it."""
+    record, now = _record.peek(node), len(probe["pci_gpus"])
+    known = {*probe["pci_gpus"], *(finding["pci_address"] for finding in probe["findings"])}
+    found = []
+    for fault in record.faults if record else ():
+        address, before = fault.get("pci_address"), fault.get("gpus")
+        if address and address not in known and isinstance(before, int) and now < before:
+            evidence = (f"it is no longer on the PCI bus, which has {now} of {before} GPUs",)
+            found.append(Finding("gpu_lost", "reboot", f"GPU {address} is lost.", evidence, address).as_dict())
+    return found
 
 
-def _labels_missing(node: Json, pods: list[Pod], probe: Json | None) -> Finding | None:
-    missing = [key for key in GFD_LABELS if key not in labels_of(node)]
-    if not missing or not any(pod.operand == GFD for pod in pods):
-        return None
-    return Finding("labels_missing", "restart_operands", f"Labels are missing: {some(missing)}", tuple(_troubles(pods)))
+def _in_context(finding: Json, node: Json, pods: list[Pod], probe: Json) -> Json:
+    """The host cannot know what the cluster wants of it."""
+    if finding["code"] == "driver_not_loaded":
+        finding = _missing_driver(finding, node, pods, probe)
+    if finding["code"] == "mig_enabled_empty":
+        finding = _empty_mig(finding, node, pods, probe)
+    if finding["remedy"] == "restart_operands" and _symptoms.switched_off(node):
+        return _with(finding, "manual", "the operands are off, so there is none to restart")
+    return finding
 
 
-def _allocatable_short(node: Json, pods: list[Pod], probe: Json | None) -> Finding | None:
-    if not any(pod.device_plugin for pod in pods) or (probe and not probe["pci_gpus"]):
-        return None
-    allocatable, capacity = _nodes.gpu_resources(node), _nodes.gpu_resources(node, "capacity")
-    # A resource that is no longer offered at all keeps its capacity for some minutes.
-    offered = [name for name, number in allocatable.items() if number] or list(capacity)
-    have, due = sum(allocatable.values()), max(1, sum(capacity.get(name, 0) for name in offered))
-    if probe and not any(gpu["mig_current"] == "enabled" for gpu in probe["gpus"]):
-        due = max(due, len(probe["gpus"]))
-    if have >= due:
-        return None
-    evidence = (f"allocatable {allocatable}, capacity {capacity}", *_troubles(pods))
-    return Finding("allocatable_short", "restart_operands", f"{have} of {count(due, 'GPU')} allocatable", evidence)
-
-
-def _operands_paused(node: Json, pods: list[Pod], probe: Json | None) -> Finding | None:
-    labels, record = labels_of(node), _record.peek(node)
-    if record and record.parked_by:
-        return Finding("operands_paused", "none", f"Operands are off on purpose, by {record.parked_by}")
-    if labels.get(_nodes.ALL_OPERANDS) == "false":
-        return Finding("operands_paused", "none", "Operands are off on purpose", (f"{_nodes.ALL_OPERANDS}=false",))
-    paused = _operands.paused(node)
-    if not paused:
-        return None
-    evidence = tuple(f"{key}={labels[key]}" for key in (*paused, _nodes.MIG_STATE) if key in labels)
-    if any(pod.operand == "driver" and not pod.ready and not pod.trouble for pod in pods):
-        return Finding("operands_paused", "none", "Operands are paused while the driver starts", evidence)
-    return Finding("operands_paused", "restart_operands", "Operands were paused and never resumed", evidence)
-
-
-def _workloads_without_driver(node: Json, pods: list[Pod], probe: Json | None) -> Finding | None:
-    if labels_of(node).get(_nodes.ALL_OPERANDS) != "false":
-        return None
-    holders = {holder.get("pod_uid") for holder in probe["holders"]} if probe else set()
-    users = [pod for pod in pods if pod.phase == "Running" and not pod.operators_own]
-    names = [pod.key for pod in users if pod.requests_gpu or pod.uid in holders]
-    if not names or any(pod.device_plugin for pod in pods):
-        return None
+def _missing_driver(finding: Json, node: Json, pods: list[Pod], probe: Json) -> Json:
+    drivers = [pod for pod in pods if pod.operand == "driver"]
+    troubles = [f"{pod.key}: {pod.trouble}" for pod in drivers if pod.trouble]
+    if drivers:
+        no_image = any("ImagePull" in pod.trouble for pod in drivers)
+        return _with(finding, "manual" if no_image else finding["remedy"], *troubles)
     if _driver_owner.decide(node, pods, probe) in (_driver_owner.HOST, _driver_owner.GKE):
-        return None
-    summary = f"{count(len(names), 'workload')} kept a GPU when the operands were switched off"
-    return Finding("workloads_without_driver", "manual", summary, (some(names), f"{_nodes.ALL_OPERANDS}=false"))
+        return finding
+    if _nodes.deploy_labels(node).get("driver") == "true" and not _symptoms.switched_off(node):
+        return _with(finding, "manual", f"{_nodes.DEPLOY}driver=true, but the node has no driver pod")
+    return _with(finding, "none", "nothing is deployed to load it")
 
 
-def _admission_errors(node: Json, pods: list[Pod], probe: Json | None) -> Finding | None:
-    refused = [pod for pod in pods if pod.refused_admission and not pod.deadline]
-    if not refused:
-        return None
-    # A pod with no controller is its owner's to delete.
-    remedy = "restart_operands" if any(pod.owner_kind for pod in refused) else "none"
-    summary = f"{count(len(refused), 'pod')} in UnexpectedAdmissionError"
-    return Finding("admission_errors", remedy, summary, (some((pod.key for pod in refused), 5),))
+def _empty_mig(finding: Json, node: Json, pods: list[Pod], probe: Json) -> Json:
+    labels = labels_of(node)
+    layout = labels.get(_nodes.MIG_CONFIG, "all-disabled")
+    asked = f"{_nodes.MIG_CONFIG}={layout}"
+    if layout == "all-enabled":
+        return _with(finding, "none", f"{asked} asks for just that")
+    if layout != "all-disabled":
+        if any(pod.operand == _symptoms.MIG_MANAGER for pod in pods) or _operands.paused(node):
+            return _with(finding, "restart_operands", asked)
+        return _with(finding, "manual", f"{asked}, but the node has no mig-manager to apply it")
+    size = labels.get(_nodes.GKE_PARTITION)
+    keepers = [*([f"{_nodes.GKE_PARTITION}={size}"] if size else []), *probe["mig_reapplied_by"]]
+    return _with(finding, "manual", f"{some(keepers)} would turn MIG on again") if keepers else finding
+
+
+def _with(finding: Json, remedy: str, *evidence: str) -> Json:
+    return {**finding, "remedy": remedy, "evidence": [*finding["evidence"], *evidence]}
+
+
+def _explained_by_cluster(host: list[Json], symptoms: list[Json], node: Json, pods: list[Pod]) -> list[Json]:
+    """Where the cluster took the driver away or is still bringing it, what the host shows is the consequence."""
+    if any(finding["code"] == "workloads_without_driver" for finding in symptoms):
+        return _strongest_first([_following(each, "workloads_without_driver", DRIVERLESS) for each in host])
+    change = _symptoms.change_in_progress(node, pods)
+    if change is None:
+        return host
+    passing = (*DRIVERLESS, "mig_pending", "mig_enabled_empty")
+    if any(finding["remedy"] != "none" and finding["code"] not in passing for finding in host):
+        return host
+    return [change.as_dict(), *(_following(each, change.code, passing) for each in host)]
+
+
+def _following(finding: Json, cause: str, codes: tuple[str, ...]) -> Json:
+    return {**finding, "remedy": "none", "consequence_of": cause} if finding["code"] in codes else finding

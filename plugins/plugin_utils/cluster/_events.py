@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 
 from ...module_utils._errors import FleetError
+from .._text import one_line, printable
 from ._client import Client
 from ._objects import Json, name_of, timestamp
 
@@ -19,7 +20,7 @@ def emit(client: Client, node: Json, reason: str, message: str, warning: bool = 
         "metadata": {"name": f"{name_of(node)[:200]}.{time.time_ns():x}"},
         "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name_of(node), "uid": node["metadata"]["uid"]},
         "reason": reason,
-        "message": message[:1000],
+        "message": printable(one_line(message, 1000))[:1000],
         "type": "Warning" if warning else "Normal",
         "source": {"component": "gpufleet.ops"},
         "firstTimestamp": now,

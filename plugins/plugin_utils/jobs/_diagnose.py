@@ -4,15 +4,20 @@
 
 from __future__ import annotations
 
+from ...module_utils._errors import FleetError
 from .._settings import LADDER
 from .._text import command
 from ..cluster import _diagnosis
 from ..cluster._objects import Json
 from ..cluster._record import PARKED, QUARANTINED
 from ..report import _model
+from . import _history
 from ._job import Decision, Job, Sight
 
 NAME = "diagnose"
+
+# With no remedy these are no fault, but the node serves no GPU, which "healthy" alone would hide.
+_WORTH_A_WORD = ("operands_paused", "driver_not_loaded", "mig_enabled_empty")
 
 
 def examine(sight: Sight) -> Json:
@@ -24,7 +29,46 @@ def examine(sight: Sight) -> Json:
     return diagnosis
 
 
-def cure_for(sight: Sight, cause: Json) -> str:
+def verdict(sight: Sight, diagnosis: Json) -> Decision:
+    """For a node that is left as it is."""
+    cause = diagnosis["cause"]
+    if cause is None:
+        notes = [finding["summary"] for finding in diagnosis["findings"] if finding["code"] in _WORTH_A_WORD]
+        return Decision(otherwise=_model.HEALTHY, warnings=notes[-1:])
+    status = _model.UNKNOWN if cause["code"] in _diagnosis.UNKNOWNS else _model.UNHEALTHY
+    return Decision(otherwise=status, summary=_story(sight, diagnosis), next_step=_cure_for(sight, cause))
+
+
+def decide(sight: Sight) -> Decision:
+    diagnosis, record = examine(sight), sight.record
+    if record and record.state == QUARANTINED:
+        next_step = f"once it is mended: {command('release', [sight.name])}"
+        return Decision(otherwise=_model.QUARANTINED, summary=record.reason, next_step=next_step)
+    decision = verdict(sight, diagnosis)
+    if record and record.state != PARKED:
+        decision.warnings.append(f"It is cordoned by {record.job} ({record.state}). {record.error}".strip())
+    try:
+        faults, window = _diagnosis.faults(diagnosis), sight.settings.repair_window
+        returned = _history.returned(sight.node, faults, sight.cluster["now"], window)
+        decision.warnings += [f"{returned} Repair will quarantine the node."] if returned else []
+    except FleetError as error:
+        decision.warnings.append(str(error))
+    return decision
+
+
+def _story(sight: Sight, diagnosis: Json) -> str:
+    """The cause, then what the user may have noticed first."""
+    cause, *others = diagnosis["findings"]
+    if sight.probe is None:
+        why = sight.why_not_probed.partition(" Next: ")[0] if cause["code"] == "not_probed" else ""
+        shown = " ".join(finding["summary"] for finding in others)
+        return " ".join(filter(None, [cause["summary"], why, shown and f"The cluster shows: {shown}"]))
+    follows = [each for each in others if "consequence_of" in each and each["code"] not in _diagnosis.DRIVERLESS]
+    results = dict.fromkeys(each["code"] for each in follows)
+    return cause["summary"] + (f" As a result: {', '.join(results)}." if results else "")
+
+
+def _cure_for(sight: Sight, cause: Json) -> str:
     gpus = (sight.probe or {}).get("gpus", [])
     turning_off = cause["code"] == "mig_pending" and all(gpu["mig_pending"] != "enabled" for gpu in gpus)
     if cause["remedy"] == "mig_disable" or turning_off:
@@ -33,23 +77,13 @@ def cure_for(sight: Sight, cause: Json) -> str:
         return command("stop_operands", [sight.name])
     if cause["code"] == "not_probed":
         return sight.why_not_probed.partition(" Next: ")[2] or "restore the way into the node."
+    if cause["code"] in ("change_in_progress", "operand_failing"):
+        namespace, _, pod = cause["evidence"][0].partition(":")[0].partition("/")
+        wait = "wait, and diagnose again. If it does not end: " if cause["code"] == "change_in_progress" else ""
+        return f"{wait}kubectl logs -n {namespace} {pod} --all-containers"
     if cause["remedy"] in (*LADDER, "replace_hardware"):
         return command("repair", [sight.name])
     return f"a person is needed: see {cause['code']} in docs/findings.md."
-
-
-def decide(sight: Sight) -> Decision:
-    cause, record = examine(sight)["cause"], sight.record
-    if record and record.state == QUARANTINED:
-        next_step = f"once it is mended: {command('release', [sight.name])}"
-        return Decision(otherwise=_model.QUARANTINED, summary=record.reason, next_step=next_step)
-    decision = Decision(otherwise=_model.HEALTHY)
-    if cause:
-        status = _model.UNKNOWN if cause["code"] == "not_probed" else _model.UNHEALTHY
-        decision = Decision(otherwise=status, summary=cause["summary"], next_step=cure_for(sight, cause))
-    if record and record.state != PARKED:
-        decision.warnings.append(f"It is cordoned by {record.job} ({record.state}). {record.error}".strip())
-    return decision
 
 
 JOB = Job(NAME, decide, {}, gather=("gpus", "holders", "findings"), claims=False, takes_unprobed=True)

@@ -6,13 +6,18 @@ from __future__ import annotations
 
 import json
 
+from .._text import duration
 from ..cluster import _record
 from ..cluster._live import LiveNode
 from ..cluster._objects import Json, annotations_of, name_of
+from ._ladder import REBOOTS
 
 HISTORY = "gpufleet.ops/repairs"
 
 _KEPT = 40
+_MOST_FAULTS = 20
+# Any reboot or upgrade can leave these behind on a sound node, so their return says nothing against it.
+_HARMLESS = ("labels_missing", "operands_paused", "admission_errors")
 
 
 def read(node: Json) -> Json:
@@ -32,9 +37,38 @@ def fault_of(finding: Json) -> Json:
     return {"code": finding.get("code"), "pci_address": finding.get("pci_address")}
 
 
-def earlier_repair(node: Json, finding: Json, since: float) -> Json | None:
-    repairs = reversed(read(node)["repairs"])
-    return next((entry for entry in repairs if entry["at"] > since and fault_of(entry) == fault_of(finding)), None)
+def returned(node: Json, faults: list[Json], now: float, window: int) -> str:
+    """A sentence on the first of these faults that was repaired within the window, or nothing."""
+    recent = [entry for entry in reversed(read(node)["repairs"]) if entry["at"] > now - window]
+    for fault in faults:
+        earlier = next((entry for entry in recent if fault_of(entry) == fault_of(fault)), None)
+        if earlier and fault["code"] not in _HARMLESS:
+            ago = duration(max(0, now - earlier["at"]))
+            return f"{fault['summary']} The same fault was repaired {ago} ago, and has come back."
+    return ""
+
+
+def to_cure(faults: list[Json], probe: Json | None) -> list[Json]:
+    """Findings as the record keeps them. `gpus` lets a lost GPU be missed once a boot has erased its traces."""
+    lost = {fault["pci_address"] for fault in faults if fault["code"] == "gpu_lost"} - {None}
+    had = {"gpus": len(lost.union(probe["pci_gpus"]))} if probe else {}
+    return [
+        {**fault_of(fault), "summary": fault["summary"][:200], **(had if fault["code"] == "gpu_lost" else {})}
+        for fault in faults[:_MOST_FAULTS]
+    ]
+
+
+def outlasted(record: _record.Record, cause: Json) -> list[str]:
+    """The kinds of reboot that did not cure this fault. Unlike `reboots`, they are kept when a failed job is rerun."""
+    noted = [kind for fault in record.faults if fault_of(fault) == fault_of(cause) for kind in fault.get("after", [])]
+    return [kind for kind in REBOOTS if kind in noted or (record.state == _record.ACTIVE and kind in record.reboots)]
+
+
+def note_outlasted(node: LiveNode, record: _record.Record, cause: Json) -> None:
+    after = outlasted(record, cause)
+    if after:
+        same = [fault for fault in record.faults if fault_of(fault) == fault_of(cause)] or to_cure([cause], None)
+        node.note(faults=[{**same[0], "after": after}, *(fault for fault in record.faults if fault not in same)])
 
 
 def remember(node: LiveNode) -> None:
@@ -45,7 +79,8 @@ def remember(node: LiveNode) -> None:
         if record is None or not record.faults:
             return None
         history = read(current)
-        cured = [{**fault_of(fault), "at": now, "remedies": record.remedies} for fault in record.faults]
+        remedies = list(dict.fromkeys([*record.remedies, *(kind for kind in record.reboots if kind in REBOOTS)]))
+        cured = [{**fault_of(fault), "at": now, "remedies": remedies} for fault in record.faults]
         history["repairs"] = [*history["repairs"], *cured][-_KEPT:]
         record.faults = []
         patch = _record.patch_for(record)

@@ -6,13 +6,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..cluster import _drain, _operands, _reboot
+from ...module_utils._errors import FleetError
+from ..cluster import _drain, _operands
 from ..cluster._advertised import GFD
 from ..cluster._objects import Json
 from . import _mig_disable, _steps
+from ._ladder import REBOOTS, above_ceiling
 from ._work import Work
-
-REBOOTS = ("reboot", "power_cycle")
 
 # Finding: the operands whose restart cures it.
 _RESTARTS = {
@@ -32,10 +32,6 @@ def evicts_gpu_pods(remedy: str, diagnosis: Json) -> bool:
     return remedy not in REBOOTS
 
 
-def can_power_cycle(work: Work) -> bool:
-    return "power_cycle" in _reboot.method_for(work.node.object, work.settings.reboot_options(), work.host).modes()
-
-
 def apply(work: Work, remedy: str, diagnosis: Json, may_reboot: bool) -> bool:
     """False when it could not be applied, so that there is nothing to wait for."""
     if remedy in REBOOTS:
@@ -49,13 +45,21 @@ def apply(work: Work, remedy: str, diagnosis: Json, may_reboot: bool) -> bool:
     _steps.stop_gpu_clients(work)
     if remedy == "reset_gpu":
         return _reset(work, diagnosis)
-    reboot = "auto" if may_reboot and work.settings.reboot != "never" else "never"
-    settings, work.settings = work.settings, replace(work.settings, reboot=reboot)
+    _disable_mig(work, may_reboot)
+    return True
+
+
+def _disable_mig(work: Work, may_reboot: bool) -> None:
+    settings = work.settings
+    work.settings = replace(settings, reboot="auto" if may_reboot else "never")
     try:
         _mig_disable.disable_mig(work)
+    except FleetError as error:
+        if may_reboot or settings.reboot == "never" or "gpufleet_reboot is never" not in error.cause:
+            raise
+        raise above_ceiling("MIG is off only after a reboot.", "reboot", work.node.name) from None
     finally:
         work.settings = settings
-    return True
 
 
 def _to_restart(diagnosis: Json) -> set[str]:
@@ -70,7 +74,7 @@ def _restart(work: Work, operands: set[str]) -> None:
         for pod in work.node.pods()
         if pod.operand in operands
         or (pod.device_plugin and "device-plugin" in operands)
-        or (pod.operand and pod.trouble and pod.operand not in (*_operands.DRIVERS, "mig-manager"))
+        or (pod.operand and "BackOff" in pod.trouble and pod.operand not in (*_operands.DRIVERS, "mig-manager"))
     ]
     work.begin("restart operands", touches=True)
     _operands.start(work.node, [], unpause=True)

@@ -4,100 +4,116 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import time
 
 from ...module_utils._errors import Expired, FleetError, Unreachable
 from .._files import write_whole
-from .._settings import LADDER, Settings
-from .._text import command, duration
-from ..cluster import _advertised, _diagnosis, _drain, _nodes
+from .._host_runner import HostRunner
+from .._settings import Settings
+from .._text import command
+from ..cluster import _advertised, _diagnosis, _drain, _nodes, _reboot
 from ..cluster._objects import Json, timestamp
+from ..cluster._record import Record
 from ..report import _model
-from . import _diagnose, _history, _remedies, _steps
-from ._job import CERTAIN, POSSIBLE, Decision, Job, Sight, by_name
+from . import _diagnose, _history, _ladder, _mig, _remedies, _steps
+from ._job import CERTAIN, NO, POSSIBLE, Decision, Job, Sight, by_name
+from ._ladder import REBOOTS
 from ._work import Quarantine, Work
 
 NAME = "repair"
 
 # What a node shows for a while after any remedy, as its driver and operands start.
-_PASSING = ("not_probed", "node_not_ready", "state_unreadable", "fabric_not_ready", "driver_not_loaded")
+_PASSING = (*_diagnosis.UNKNOWNS, *_diagnosis.DRIVERLESS, "node_not_ready", "operand_failing")
 _LOOK_EVERY = 5
+_EVICT = "evict GPU workloads"
 
 
 def decide(sight: Sight) -> Decision:
-    diagnosis, settings = _diagnose.examine(sight), sight.settings
-    cause, remedy = diagnosis["cause"], diagnosis["remedy"]
-    if sight.record and sight.record.holds_slot and sight.record.touched:
-        decision = Decision(["diagnose again, and go on from there"], evicts_gpu_pods=True)
-        decision.reboot = POSSIBLE if _allows(settings, "reboot") else decision.reboot
-        return decision
-    if cause is None:
-        return Decision(["verify it"]) if sight.resumes(NAME) else Decision(otherwise=_model.HEALTHY)
-    if remedy == "manual":
-        status = _model.UNKNOWN if cause["code"] == "not_probed" else _model.UNHEALTHY
-        return Decision(otherwise=status, summary=cause["summary"], next_step=_diagnose.cure_for(sight, cause))
-    hopeless = _why_hopeless(sight.node, diagnosis, settings, sight.cluster["now"])
-    if hopeless:
-        return Decision([f"quarantine it: {hopeless}"])
-    if not _allows(settings, remedy):
-        summary = f"{cause['summary'].rstrip('.')}; that needs {remedy}, above the ceiling {settings.repair_ceiling}"
-        return Decision().block("ceiling", summary, f"allow it with -e gpufleet_repair_ceiling={remedy}.")
-    decision = Decision(["save the evidence", f"{remedy} for {cause['code']}", "diagnose again"])
-    decision.evicts_gpu_pods = _remedies.evicts_gpu_pods(remedy, diagnosis)
-    if remedy != "restart_operands":
-        decision.steps[-1] += f", and escalate up to {settings.repair_ceiling}"
-        if _allows(settings, "reboot"):
-            decision.reboot = CERTAIN if remedy in _remedies.REBOOTS else POSSIBLE
-    return decision
+    record = sight.record if sight.resumes(NAME) else None
+    if _reboot.unfinished(record):
+        return _carry_on(sight.settings)
+    diagnosis = _diagnose.examine(sight)
+    cause = diagnosis["cause"]
+    if record and cause is None:
+        return Decision(["verify it"])
+    if record and record.touched and cause["code"] in _PASSING:
+        return _carry_on(sight.settings)
+    if cause is None or cause["remedy"] == "manual":
+        return _diagnose.verdict(sight, diagnosis)
+    try:
+        returned = _returned(sight.node, diagnosis, sight.settings, sight.cluster["now"])
+    except FleetError as error:
+        return Decision().block("record", error.cause.rstrip("."), error.next_step)
+    if returned and not (record and record.faults):
+        return Decision(["save the evidence", f"quarantine it: {returned}"])
+    tried = _history.outlasted(record, cause) if record else []
+    try:
+        remedy = _ladder.next_remedy(cause, tried, lambda: _can_power_cycle(sight.node, sight.settings, sight.host))
+    except Quarantine as error:
+        return Decision(["save the evidence", f"quarantine it: {error.cause}"])
+    except FleetError as error:
+        return Decision(otherwise=_model.UNHEALTHY, summary=error.cause, next_step=error.next_step)
+    return _plan_cure(sight, diagnosis, remedy, tried)
 
 
-def _allows(settings: Settings, remedy: str) -> bool:
-    return LADDER.index(remedy) <= LADDER.index(settings.repair_ceiling)
+def _carry_on(settings: Settings) -> Decision:
+    reboot = POSSIBLE if _ladder.allows(settings.repair_ceiling, "reboot") else NO
+    return Decision(["diagnose again", _EVICT, "go on from there"], evicts_gpu_pods=True, reboot=reboot)
 
 
-def _faults(diagnosis: Json) -> list[Json]:
-    return [finding for finding in diagnosis["findings"] if finding["remedy"] != "none"]
+def _plan_cure(sight: Sight, diagnosis: Json, remedy: str, tried: list[str]) -> Decision:
+    cause, ceiling = diagnosis["cause"], sight.settings.repair_ceiling
+    later = [step for step in _ladder.rungs(cause, tried)[1:] if _ladder.allows(ceiling, step)]
+    reboot = CERTAIN if remedy in REBOOTS else POSSIBLE if "reboot" in later else NO
+    if remedy == "mig_disable":
+        reboot = CERTAIN if _mig.reboot_need(sight.probe) == CERTAIN else POSSIBLE
+    needs = "reboot" if reboot == CERTAIN and remedy not in REBOOTS else remedy
+    if not _ladder.allows(ceiling, needs):
+        error = _ladder.above_ceiling(_ladder.state_after(cause, tried), needs, sight.name)
+        return Decision().block("ceiling", error.cause.rstrip("."), error.next_step)
+    evicts = _remedies.evicts_gpu_pods(remedy, diagnosis)
+    steps = ["save the evidence", *[_EVICT] * evicts, f"{remedy} for {cause['code']}", "diagnose again"]
+    steps += [f"if that is no cure: {', then '.join(later)}"] * bool(later)
+    return Decision(steps, evicts_gpu_pods=evicts, reboot=reboot if _ladder.allows(ceiling, "reboot") else NO)
 
 
-def _why_hopeless(node: Json, diagnosis: Json, settings: Settings, now: float) -> str:
-    if diagnosis["remedy"] == "replace_hardware":
-        return f"{diagnosis['cause']['summary'].rstrip('.')}, which needs new hardware."
-    for fault in _faults(diagnosis):
-        earlier = _history.earlier_repair(node, fault, now - settings.repair_window)
-        if earlier:
-            ago = duration(now - earlier["at"])
-            return f"{fault['summary'].rstrip('.')} again, {ago} after {fault['code']} was last repaired."
-    return ""
+def _returned(node: Json, diagnosis: Json, settings: Settings, now: float) -> str:
+    return _history.returned(node, _diagnosis.faults(diagnosis), now, settings.repair_window)
+
+
+def _can_power_cycle(node: Json, settings: Settings, host: HostRunner) -> bool:
+    """Only a method that is known to have no such mode rules it out. One that cannot be asked fails when proved."""
+    try:
+        return "power_cycle" in _reboot.method_for(node, settings.reboot_options(), host).modes()
+    except FleetError:
+        return True
 
 
 def save_evidence(work: Work) -> None:
-    """A reboot erases the kernel log. It is saved in a file, and its gist on the Node."""
     if work.record.faults:
         return
     diagnosis = _examine(work)
     if not diagnosis["cause"]:
         return
-    work.begin("save the evidence")
-    evidence = {"node": work.node.name, "time": timestamp(time.time()), **diagnosis, "probe": work.seen}
-    try:
-        write_whole(work.evidence_file, json.dumps(evidence, indent=1))
-    except OSError as error:
-        raise FleetError(f"The evidence cannot be saved: {error}.", "make room in gpufleet_report_dir.") from None
-    work.event("GpuFleetFinding", " ".join([diagnosis["cause"]["summary"], *diagnosis["cause"]["evidence"]]), True)
-    hopeless = _why_hopeless(work.node.object, diagnosis, work.settings, work.node.client.now())
-    if hopeless and not work.record.touched:
-        raise Quarantine(hopeless)
-    faults = [{**_history.fault_of(fault), "summary": fault["summary"][:200]} for fault in _faults(diagnosis)]
-    work.node.note(faults=faults[:20])
+    _save(work, diagnosis)
+    returned = _returned(work.node.object, diagnosis, work.settings, work.node.client.now())
+    if returned:
+        raise Quarantine(returned)
+    work.node.note(faults=_history.to_cure(_diagnosis.faults(diagnosis), work.seen))
 
 
 def mend(work: Work) -> None:
-    diagnosis = _settled(work) if work.record.touched else _diagnose_seen(work)
+    saved = diagnosis = _examine(work) if work.seen is None else _diagnose_seen(work)
+    if work.record.touched and not _only_awaits_a_restart(work.record, diagnosis):
+        diagnosis = _settled(work)
     while diagnosis["cause"]:
+        if diagnosis is not saved:
+            _save(work, saved := diagnosis)
         remedy = _next_remedy(work, diagnosis)
         work.report.remedies.append(remedy)
-        cured_perhaps = _remedies.apply(work, remedy, diagnosis, may_reboot=_allows(work.settings, "reboot"))
+        cured_perhaps = _remedies.apply(work, remedy, diagnosis, may_reboot=work.report.reboot != NO)
         work.node.note(remedies=[*work.record.remedies, remedy])
         diagnosis = _settled(work) if cured_perhaps else diagnosis
 
@@ -106,24 +122,42 @@ def remember_repair(work: Work) -> None:
     _history.remember(work.node)
 
 
+def _save(work: Work, diagnosis: Json) -> None:
+    """A reboot erases the kernel log. Each look that leads to a remedy gets a file, and its gist goes on the Node."""
+    work.begin("save the evidence")
+    base = work.evidence_file
+    file = next(path for n in itertools.count(1) if not (path := base.with_name(f"{base.stem}-{n}.json")).exists())
+    evidence = {"node": work.node.name, "time": timestamp(time.time()), **diagnosis, "probe": work.seen}
+    try:
+        write_whole(file, json.dumps(evidence, indent=1))
+    except OSError as error:
+        raise FleetError(f"The evidence cannot be saved: {error}.", "make room in gpufleet_report_dir.") from None
+    work.node.say(f"saved {file}")
+    cause = diagnosis["cause"]
+    work.event("GpuFleetFinding", f"{cause['summary']} {'; '.join(cause['evidence'])}", warning=True)
+
+
+def _only_awaits_a_restart(record: Record, diagnosis: Json) -> bool:
+    """Then waiting for the node to settle would only use up the time limit."""
+    untried = diagnosis["remedy"] == "restart_operands" and not record.remedies
+    stopped = record.labels_before and not record.parked_by
+    return untried and not stopped and not _remedies.evicts_gpu_pods("restart_operands", diagnosis)
+
+
 def _next_remedy(work: Work, diagnosis: Json) -> str:
-    cause, remedy, name = diagnosis["cause"], diagnosis["remedy"], work.node.name
-    tried = [*work.record.remedies, *(purpose for purpose in work.record.reboots if purpose in _remedies.REBOOTS)]
-    still = f"{cause['summary'].rstrip('.')}, after {', '.join(dict.fromkeys(tried)) or 'no remedy'}"
-    if remedy == "replace_hardware":
-        raise Quarantine(f"{still}. It needs new hardware.")
-    # On a healthy host, a reboot would cure nothing that a restart did not.
-    if remedy == "manual" or (remedy == "restart_operands" and remedy in tried):
-        raise FleetError(f"{still}. {' '.join(cause['evidence'][:2])}", f"see {cause['code']} in docs/findings.md.")
-    ladder = [step for step in LADDER[LADDER.index(remedy) :] if step not in tried]
-    if any(step in tried for step in _remedies.REBOOTS):  # A reboot includes a reset.
-        ladder = [step for step in ladder if step != "reset_gpu"]
-    if ladder and not _allows(work.settings, ladder[0]):
-        again = f"{command(NAME, [name])} -e gpufleet_repair_ceiling={ladder[0]}"
-        raise FleetError(f"{still}. The next remedy is {ladder[0]}, above the ceiling.", f"to allow it, run: {again}")
-    if not ladder or (ladder[0] == "power_cycle" and not _remedies.can_power_cycle(work)):
-        raise Quarantine(f"{still}. No remedy is left, so it needs new hardware.")
-    return ladder[0]
+    cause, name, ceiling = diagnosis["cause"], work.node.name, work.settings.repair_ceiling
+    _history.note_outlasted(work.node, work.record, cause)
+    tried = [*work.record.remedies, *_history.outlasted(work.record, cause)]
+    remedy = _ladder.next_remedy(cause, tried, lambda: _can_power_cycle(work.node.object, work.settings, work.host))
+    state = _ladder.state_after(cause, tried)
+    if not _ladder.allows(ceiling, remedy):
+        raise _ladder.above_ceiling(state, remedy, name)
+    reboots = remedy != "restart_operands" and _ladder.allows(ceiling, "reboot") and work.settings.reboot != "never"
+    evicts = _remedies.evicts_gpu_pods(remedy, diagnosis) and _EVICT not in work.report.steps
+    if (reboots or evicts) and work.report.reboot == NO:
+        cause_of_stop = f"{state} That needs {remedy}, which evicts pods that the plan did not name."
+        raise FleetError(cause_of_stop, f"make a new plan: {command(NAME, [name])}")
+    return remedy
 
 
 def _examine(work: Work) -> Json:
@@ -136,9 +170,7 @@ def _examine(work: Work) -> Json:
 
 
 def _diagnose_seen(work: Work) -> Json:
-    if work.seen and "findings" in work.seen:
-        return _diagnosis.diagnose(work.node.object, work.node.pods(), work.seen)
-    return _examine(work)
+    return _diagnosis.diagnose(work.node.object, work.node.pods(), work.seen)
 
 
 def _settled(work: Work) -> Json:
@@ -156,11 +188,7 @@ def _settled(work: Work) -> Json:
             _drain.clear_refused_pods(work.node)
             diagnosis, look_at = _examine(work), time.monotonic() + _LOOK_EVERY
         was_lacking, cause = bool(lacking), diagnosis["cause"]
-        if (
-            cause
-            and cause["remedy"] != "restart_operands"
-            and cause["code"] not in (*_PASSING, "runtime_config_dangling")
-        ):
+        if cause and cause["remedy"] != "restart_operands" and cause["code"] not in _PASSING:
             return None
         if cause and cause["code"] == "operands_paused" and "restart_operands" not in work.record.remedies:
             return None

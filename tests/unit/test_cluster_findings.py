@@ -1,0 +1,255 @@
+"""What the cluster shows, its join with the host's findings, and the remedy that repair picks."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
+from ansible_collections.gpufleet.ops.plugins.module_utils._remedy import Finding
+from ansible_collections.gpufleet.ops.plugins.plugin_utils._settings import Settings
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster import _diagnosis, _pods, _record
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs import _diagnose, _history, _ladder, _repair
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._job import Sight
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._work import Quarantine
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
+
+GPU, OTHER, NOW = "0000:ca:00.0", "0000:17:00.0", 1_800_000_000
+GFD, PLUGIN = "gpu-feature-discovery", "device-plugin"
+DEPLOY, MIG = "nvidia.com/gpu.deploy.", "nvidia.com/mig.config"
+NO_LABELS = {"nvidia.com/gpu.product": None}
+OFF = {DEPLOY + "operands": "false"}
+PAUSED = {DEPLOY + PLUGIN: "paused-for-driver-upgrade"}
+CRASHING = {"ready": False, "trouble": "main: CrashLoopBackOff"}
+LOST = Finding("gpu_lost", "reboot", f"GPU {GPU} is lost.", (), GPU)
+NO_DRIVER = Finding("driver_not_loaded", "restart_operands", "No driver is loaded.")
+EMPTY_MIG = Finding("mig_enabled_empty", "mig_disable", "MIG is on and empty.", (), GPU)
+UNREADABLE = Finding("state_unreadable", "manual", "Part of the state cannot be read.")
+
+
+def node(labels=None, allocatable=2, capacity=2, ready="True", record=None, repairs=None):
+    labels = {"nvidia.com/gpu.product": "A100", "nvidia.com/gpu.machine": "DGX", **(labels or {})}
+    stored = {_record.RECORD: record, _history.HISTORY: repairs and {"repairs": repairs}}
+    return {
+        "metadata": {
+            "name": "gpu-1",
+            "labels": {key: value for key, value in labels.items() if value},
+            "annotations": {key: json.dumps({"version": 1, **value}) for key, value in stored.items() if value},
+        },
+        "spec": {},
+        "status": {
+            "allocatable": {"nvidia.com/gpu": str(allocatable)},
+            "capacity": {"nvidia.com/gpu": str(capacity)},
+            "conditions": [{"type": "Ready", "status": ready}],
+        },
+    }
+
+
+def pod(name, **fields):
+    bare = _pods.parse({"metadata": {"namespace": "ns", "name": name, "uid": name}, "spec": {"containers": []}})
+    return replace(bare, **{"phase": "Running", "ready": True, "owner_kind": "ReplicaSet", **fields})
+
+
+def operand(name, **fields):
+    return pod(name, operand=name, owner_kind="DaemonSet", device_plugin=name == PLUGIN, **fields)
+
+
+def refused(name="refused", **fields):
+    return pod(name, **{"phase": "Failed", "reason": "UnexpectedAdmissionError", "requests_gpu": True, **fields})
+
+
+def probe(*findings, owner="operator", addresses=(OTHER, GPU), mig="disabled", virtual=False, **fields):
+    gpu = {"mig_current": mig, "mig_pending": mig, "architecture": "Ampere", "virtualized": virtual}
+    return {
+        "findings": [finding.as_dict() for finding in findings],
+        "gpus": [{"pci_address": address, **gpu} for address in addresses],
+        "pci_gpus": list(addresses),
+        "driver": {"owner": owner},
+        **{key: [] for key in ("holders", "mig_reapplied_by", "kernel_log")},
+        **fields,
+    }
+
+
+STACK = [operand("driver"), operand(PLUGIN), operand(GFD)]
+TRAINING = pod("train", requests_gpu=True)
+
+
+@pytest.mark.parametrize(
+    ("seen", "pods", "host", "code", "remedy"),
+    [
+        (node(NO_LABELS), STACK, probe(), "labels_missing", "restart_operands"),
+        (node(allocatable=1), STACK, probe(), "allocatable_short", "restart_operands"),
+        (node(allocatable=1, capacity=1), STACK, probe(), "allocatable_short", "restart_operands"),
+        (node(PAUSED), STACK[:1], probe(), "operands_paused", "restart_operands"),
+        (node(), [*STACK, refused()], probe(), "admission_errors", "restart_operands"),
+        (node(OFF), [TRAINING], probe(), "workloads_without_driver", "manual"),
+        (node(OFF), [TRAINING], probe(UNREADABLE), "workloads_without_driver", "manual"),
+        (node(OFF), [pod("sly")], probe(holders=[{"pod_uid": "sly"}]), "workloads_without_driver", "manual"),
+        (node(), [*STACK, operand("operator-validator", **CRASHING)], probe(), "operand_failing", "manual"),
+        (node(PAUSED), [operand("driver", ready=False)], probe(NO_DRIVER), "change_in_progress", "manual"),
+        (
+            node({**PAUSED, MIG: "all-1g.5gb", f"{MIG}.state": "pending"}),
+            [operand("mig-manager")],
+            probe(EMPTY_MIG),
+            "change_in_progress",
+            "manual",
+        ),
+        (node(), [operand("driver", ready=False)], probe(LOST), "gpu_lost", "reboot"),
+        (node(), STACK, None, "not_probed", "manual"),
+        (node(ready="Unknown"), STACK, None, "node_not_ready", "reboot"),
+        (node(), [operand("driver", **CRASHING)], probe(NO_DRIVER), "driver_not_loaded", "restart_operands"),
+        (
+            node(),
+            [operand("driver", ready=False, trouble="main: ImagePullBackOff")],
+            probe(NO_DRIVER),
+            "driver_not_loaded",
+            "manual",
+        ),
+        (node({DEPLOY + "driver": "true"}), [], probe(NO_DRIVER, owner="none"), "driver_not_loaded", "manual"),
+        (node(), STACK, probe(EMPTY_MIG), "mig_enabled_empty", "mig_disable"),
+        (
+            node({MIG: "all-1g.5gb"}),
+            [operand("mig-manager")],
+            probe(EMPTY_MIG),
+            "mig_enabled_empty",
+            "restart_operands",
+        ),
+        (node({MIG: "all-1g.5gb"}), STACK, probe(EMPTY_MIG), "mig_enabled_empty", "manual"),
+        (node(), STACK, probe(EMPTY_MIG, mig_reapplied_by=["a service"]), "mig_enabled_empty", "manual"),
+    ],
+)
+def test_the_cause_and_its_remedy(seen, pods, host, code, remedy):
+    diagnosis = _diagnosis.diagnose(seen, pods, host)
+    assert (diagnosis["cause"]["code"], diagnosis["remedy"]) == (code, remedy)
+
+
+SOUND = {
+    "all is well": (node(), [*STACK, TRAINING], probe()),
+    "no labels where GFD is not deployed": (node(NO_LABELS), STACK[:2], probe()),
+    "no resource where no plugin is deployed": (node(allocatable=0), STACK[:1], probe()),
+    "time slicing": (node(allocatable=8, capacity=8), STACK, probe()),
+    "one MIG instance on two GPUs": (node(allocatable=1, capacity=1), STACK, probe(mig="enabled")),
+    "GPUs passed through": (node(allocatable=0), STACK, probe(addresses=())),
+    "switched off and idle": (node({**OFF, DEPLOY + "driver": "true"}), [pod("web")], probe(NO_DRIVER)),
+    "switched off above the host's driver": (node(OFF), [TRAINING], probe(owner="host")),
+    "parked": (node(PAUSED, record={"state": "parked", "parked_by": "stop_operands"}), [], probe(NO_DRIVER)),
+    "cleaned up": (node(NO_LABELS, 0, 0), [], probe(NO_DRIVER, owner="none")),
+    "MIG on and empty, as asked": (node({MIG: "all-enabled"}), STACK, probe(EMPTY_MIG, mig="enabled")),
+    "a pod that failed by itself": (node(), [*STACK, refused(reason="Error")], probe()),
+    "a pod refused for another device": (node(), [*STACK, refused(requests_gpu=False)], probe()),
+    "a refused pod with no controller": (node(), [*STACK, refused(owner_kind="")], probe()),
+    "a crashing workload or exporter": (
+        node(),
+        [*STACK, pod("app", **CRASHING), operand("dcgm-exporter", **CRASHING)],
+        probe(),
+    ),
+    "an old MIG state with no manager": (node({f"{MIG}.state": "pending"}), STACK, probe()),
+    "an application's Xid": (node(), STACK, probe(Finding("xid", "none", "Xid 31."))),
+}
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_what_is_no_reason_to_disturb_a_node(case):
+    diagnosis = _diagnosis.diagnose(*SOUND[case])
+    assert (diagnosis["cause"], diagnosis["remedy"]) == (None, "none")
+
+
+@pytest.mark.parametrize(("host", "cause"), [(probe(LOST), "gpu_lost"), (probe(UNREADABLE), None), (None, None)])
+def test_symptoms_follow_from_a_known_fault_and_get_no_restart_on_a_doubtful_host(host, cause):
+    symptoms = _diagnosis.diagnose(node(NO_LABELS, 1), [*STACK, refused()], host)["findings"][1:]
+    assert [(each["code"], each["remedy"], each.get("consequence_of")) for each in symptoms] == [
+        (code, "none", cause) for code in ("labels_missing", "allocatable_short", "admission_errors")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("after_boot", "cause"), [([OTHER], GPU), ([OTHER, GPU], None), ([OTHER, "0000:cb:00.0"], None)]
+)
+def test_a_lost_gpu_that_a_boot_leaves_no_trace_of_is_still_lost(after_boot, cause):
+    faults = _history.to_cure([LOST.as_dict()], probe())
+    seen = node(allocatable=len(after_boot), capacity=len(after_boot), record={"state": "active", "faults": faults})
+    assert (_diagnosis.diagnose(seen, STACK, probe(addresses=after_boot))["cause"] or {}).get("pci_address") == cause
+
+
+def test_thousands_of_failed_pods_make_one_short_finding():
+    diagnosis = _diagnosis.diagnose(node(), [*STACK, *(refused(f"job-{n}") for n in range(20_000))], probe(LOST))
+    assert "20000 pods" in diagnosis["findings"][1]["summary"] and len(json.dumps(diagnosis)) < 1000
+
+
+def decide(job, seen, host, pods=STACK, **settings):
+    report = NodeReport("gpu-1", "gpu-1")
+    return job.decide(Sight(Settings(**settings), seen, pods, _record.read(seen), host, "", {"now": NOW}, None, report))
+
+
+def test_a_node_that_serves_no_gpu_on_purpose_is_healthy_with_a_warning():
+    decision = decide(_diagnose, node(OFF), probe(NO_DRIVER), [])
+    assert decision.otherwise == "healthy" and "off on purpose" in decision.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "remedy", "climbed", "end"),
+    [
+        ("gpu_lost", "reboot", ["reboot", "power_cycle"], Quarantine),
+        ("xid", "reset_gpu", ["reset_gpu", "reboot", "power_cycle"], Quarantine),
+        ("row_remap_failed", "replace_hardware", [], Quarantine),
+        ("mig_pending", "reset_gpu", ["reset_gpu", "reboot"], FleetError),
+        ("version_mismatch", "reboot", ["reboot"], FleetError),
+        ("fabric_not_ready", "restart_operands", ["restart_operands", "reboot"], FleetError),
+        ("labels_missing", "restart_operands", ["restart_operands"], FleetError),
+        ("mig_enabled_empty", "mig_disable", ["mig_disable"], FleetError),
+        ("xid", "manual", [], FleetError),
+    ],
+)
+def test_the_ladder_for_a_fault_that_nothing_cures(code, remedy, climbed, end):
+    cause, tried = Finding(code, remedy, "Broken.").as_dict(), []
+    with pytest.raises(FleetError) as raised:
+        for _ in range(10):
+            tried.append(_ladder.next_remedy(cause, tried, lambda: True))
+    assert (tried, raised.type) == (climbed, end)
+
+
+@pytest.mark.parametrize(
+    ("host", "ceiling", "needs"),
+    [
+        (probe(LOST), "reset_gpu", "reboot"),
+        (probe(EMPTY_MIG, mig="enabled"), "restart_operands", "mig_disable"),
+        (probe(EMPTY_MIG, mig="enabled", virtual=True), "mig_disable", "reboot"),
+    ],
+)
+def test_a_remedy_above_the_ceiling_blocks_the_node_in_the_plan(host, ceiling, needs):
+    decision = decide(_repair, node(), host, repair_ceiling=ceiling)
+    assert not decision.steps and decision.blockers[0]["next_step"].endswith(f"gpufleet_repair_ceiling={needs}")
+    assert decide(_repair, node(), host, repair_ceiling=needs).steps
+
+
+@pytest.mark.parametrize(
+    ("code", "address", "age", "quarantined"),
+    [("gpu_lost", GPU, 8 * 3600, True), ("gpu_lost", GPU, 25 * 3600, False), ("gpu_lost", OTHER, 60, False)],
+)
+def test_a_fault_returns_only_on_the_same_gpu_within_the_window(code, address, age, quarantined):
+    seen = node(repairs=[{"code": code, "pci_address": address, "at": NOW - age}])
+    decision = decide(_repair, seen, probe(LOST))
+    assert ("quarantine" in decision.steps[-1], decision.reboot) == (quarantined, "no" if quarantined else "certain")
+    assert bool(decide(_diagnose, seen, probe(LOST)).warnings) == quarantined
+
+
+def test_labels_that_go_missing_twice_are_no_reason_for_a_quarantine():
+    decision = decide(_repair, node(NO_LABELS, repairs=[{"code": "labels_missing", "at": NOW - 60}]), probe())
+    assert "restart_operands for labels_missing" in decision.steps
+
+
+def test_a_damaged_history_blocks_only_its_node():
+    assert decide(_repair, node(repairs=["junk"]), probe(LOST)).blockers[0]["kind"] == "record"
+
+
+def test_a_failed_restart_is_tried_again_with_no_eviction():
+    decision = decide(_repair, node(NO_LABELS, record={"state": "failed", "job": "repair", "touched": True}), probe())
+    assert decision.steps and (decision.evicts_gpu_pods, decision.reboot) == (False, "no")
+
+
+def test_another_jobs_failure_is_left_alone_when_there_is_no_finding():
+    assert not decide(_repair, node(record={"state": "failed", "job": "cleanup", "touched": True}), probe()).steps
+
+
+def test_a_repair_killed_just_before_its_reboot_goes_on():
+    reboot = {"state": "intended", "purpose": "reboot", "boot_id": "b", "machine": "m"}
+    assert decide(_repair, node(record={"state": "active", "job": "repair", "reboot": reboot}), None).steps
