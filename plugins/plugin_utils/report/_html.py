@@ -1,31 +1,85 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The report as one self-contained page."""
+"""The report as one HTML page, with no script and no outside asset."""
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from .._text import duration, printable
+from .._text import count, duration, printable
 from ..cluster import _verdicts
 from ..cluster._objects import Json
+from . import _model
+
+_FINE = (_model.PLANNED, _model.DONE, _model.UNCHANGED, _model.HEALTHY)
+# With more nodes than this the grid is dense, and a large group shows dots for names.
+_MANY = 60
+# With more cards than this, they start closed.
+_MOST_OPEN = 12
+# A step's colour in the timeline, by a word in its name.
+_KINDS = {"evict": "drain", "drain": "drain", "reboot": "reboot", "wait": "verify", "again": "verify"}
 
 
 def render(report: Json) -> str:
     environment = jinja2.Environment(
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=_as_text
     )
-    environment.filters["duration"] = duration
+    environment.filters.update(duration=duration, counted=count)
     template = environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
-    nodes = [{**node, "bars": _bars(report, node)} for node in report["nodes"]]
-    return template.render(report=report, nodes=nodes, blockers=_by_namespace(report))
+    nodes = [{**node, "bars": _bars(report, node), "fine": node["status"] in _FINE} for node in report["nodes"]]
+    for node in nodes:
+        node["has_card"] = any(node[key] for key in ("summary", "findings", "warnings", "steps", "timeline"))
+    cards = [node for node in nodes if node["has_card"]]
+    return template.render(
+        report=report,
+        nodes=nodes,
+        verdict=_verdict(report, nodes),
+        many=len(nodes) > _MANY,
+        actions=_actions(nodes),
+        blockers=_by_namespace(report),
+        rolled=sorted((node for node in nodes if node["bars"]), key=lambda node: node["bars"][0]["started"]),
+        cards=cards,
+        cards_open=len(cards) <= _MOST_OPEN,
+    )
+
+
+def _as_text(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
+def _verdict(report: Json, nodes: list[Json]) -> Json:
+    """Not the exit code: a diagnosis that finds faults exits with 0."""
+    troubled = sum(not node["fine"] for node in nodes)
+    if report["errors"]:
+        return {"status": _model.FAILED, "text": "The run was stopped"}
+    if troubled:
+        text = f"{troubled} of {count(len(nodes), 'node')} {'needs' if troubled == 1 else 'need'} attention"
+        return {"status": nodes[0]["status"], "text": text}
+    if _model.PLANNED in report["counts"]:
+        return {
+            "status": _model.PLANNED,
+            "text": f"Work is planned on {count(report['counts'][_model.PLANNED], 'node')}",
+        }
+    return {"status": _model.DONE, "text": "No node needs attention" if nodes else "No node was selected"}
+
+
+def _actions(nodes: list[Json]) -> list[Json]:
+    """Nodes with the same trouble and the same cure share a row, and one command."""
+    groups: dict[tuple[str, str, tuple[str, ...]], list[Json]] = {}
+    for node in nodes:
+        if not node["fine"]:
+            around = re.split(rf"(?<=gpufleet_nodes=){re.escape(node['name'])}(?!\S)", node["next_step"])
+            code = node["cause"]["code"] if node["cause"] else ""
+            groups.setdefault((node["status"], code, tuple(around)), []).append(node)
+    return [
+        {"status": status, "nodes": alike, "next_step": ",".join(node["name"] for node in alike).join(around)}
+        for (status, _code, around), alike in groups.items()
+    ]
 
 
 def _by_namespace(report: Json) -> list[Json]:
@@ -43,18 +97,16 @@ def _by_namespace(report: Json) -> list[Json]:
 
 def _bars(report: Json, node: Json) -> list[Json]:
     """Each step's place in the whole run, in percent."""
-    whole = max(report["seconds"], 1)
-
-    def bar(step: Json) -> Json:
-        offset = (_moment(step["started"]) - _moment(report["started"])).total_seconds()
-        left = min(99.0, 100 * offset / whole)
-        return {
-            **step,
-            "left": round(left, 1),
-            "width": round(min(100 - left, 100 * (step["seconds"] or 0) / whole), 1),
-        }
-
-    return [bar(step) for step in node["timeline"]]
+    whole, bars, end = max(report["seconds"], 1), [], 0.0
+    for step in node["timeline"]:
+        # Starts are cut to whole seconds, which would make short steps overlap.
+        start = max(end, (_moment(step["started"]) - _moment(report["started"])).total_seconds())
+        end = start + (step["seconds"] or 0)
+        left = min(99.5, 100 * start / whole)
+        width = min(100 - left, 100 * (end - start) / whole)
+        kind = next((kind for word, kind in _KINDS.items() if word in step["step"]), "other")
+        bars.append({**step, "kind": kind, "left": round(left, 2), "width": round(width, 2)})
+    return bars
 
 
 def _moment(stamp: str) -> datetime:
