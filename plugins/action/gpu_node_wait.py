@@ -24,6 +24,8 @@ class ActionModule(FleetAction):
             want = _advertised.as_before(node)
             if args["gpus"] is not None:
                 want = replace(want, resources={}, total=args["gpus"])
+            elif node.record is None:
+                want = replace(want, total=1)
             if args["labels"]:
                 want = replace(want, labels=_wanted_labels(args["labels"]))
             if not self.check_mode:

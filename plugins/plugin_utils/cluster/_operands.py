@@ -4,10 +4,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from .._text import some
 from . import _advertised, _nodes, _record
+from ._advertised import DRA_PLUGIN
 from ._client import concurrently
 from ._drain import STUCK_AFTER
 from ._live import LiveNode
@@ -18,7 +19,6 @@ from ._record import PARKED, Record
 
 DRIVERS = ("driver", "vgpu-manager", "vfio-manager")
 TOOLKIT = "container-toolkit"
-DRA_PLUGIN = "dra-driver"
 
 Labels = dict[str, "str | None"]
 
@@ -51,10 +51,14 @@ def labels_to_start(node: Json, operands: Collection[str] | None = None) -> Labe
 
 def paused(node: Json) -> Labels:
     """Labels that a manager paused, with the value that it would have put back."""
+    return unpaused(labels_of(node))
+
+
+def unpaused(labels: Mapping[str, str | None]) -> Labels:
     return {
-        DEPLOY + name: value.rpartition("_")[0] or "true"
-        for name, value in _nodes.deploy_labels(node).items()
-        if "paused-for-" in value
+        key: value.rpartition("_")[0] or "true"
+        for key, value in labels.items()
+        if key.startswith(DEPLOY) and value and "paused-for-" in value
     }
 
 
@@ -98,9 +102,7 @@ def start(node: LiveNode, operands: Collection[str] | None = None, unpause: bool
     def change(current: Json, record: Record | None) -> Json | None:
         labels = labels_to_start(current, operands)
         if unpause:
-            labels.update(
-                paused({"metadata": {"labels": {k: v for k, v in {**labels_of(current), **labels}.items() if v}}})
-            )
+            labels.update(unpaused({**labels_of(current), **labels}))
         if not labels and not (record and record.parked_by and operands is None):
             return None
         if record:

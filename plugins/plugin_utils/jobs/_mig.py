@@ -32,11 +32,10 @@ def reboot_need(seen: Json | None) -> str:
 
 def undone_by(node: Json, seen: Json | None) -> list[str]:
     """What would turn MIG on again, whatever is done on the node."""
-    size = labels_of(node).get(_nodes.GKE_PARTITION)
-    return [
-        *([f"its GKE node pool's partition size ({size})"] if size else []),
-        *(seen or {}).get("mig_reapplied_by", []),
-    ]
+    size, found = labels_of(node).get(_nodes.GKE_PARTITION), (seen or {}).get("mig_reapplied_by", [])
+    if not size:
+        return list(found)
+    return [f"its GKE node pool's partition size ({size})", *(cause for cause in found if "GKE" not in cause)]
 
 
 def labels_to_settle(node: Json) -> dict[str, str | None]:
@@ -67,22 +66,31 @@ def wait_for_smi(work: Work) -> Json:
     return work.seen or {}
 
 
-def turn_off(work: Work) -> None:
-    """Ends only when the GPUs read back as disabled. The clients are stopped already."""
-    while gpus_on(wait_for_smi(work)):
-        work.begin("disable MIG", touches=True)
+def turn_off(work: Work) -> list[Json]:
+    """The GPUs, once they read back as disabled. The clients are stopped already.
+
+    The module is always asked: a manager may have changed the mode since the last probe.
+    """
+    name = work.node.name
+    while True:
+        wait_for_smi(work)
+        reboots = work.has_rebooted(_PURPOSE)
+        work.begin("read the MIG mode back" if reboots else "disable MIG", touches=True)
         result = work.host.insist("mig_mode", {"state": "disabled"})
         if not result["reboot_required"]:
-            work.seen = {**(work.seen or {}), "gpus": result["gpus"]}
-            _restart_other_plugins(work)
-            return
-        if work.has_rebooted(_PURPOSE) >= _MOST_REBOOTS:
+            break
+        if reboots >= _MOST_REBOOTS:
             raise FleetError(
-                f"MIG is on again after each of {_MOST_REBOOTS} reboots of {work.node.name}, on "
+                f"MIG is on again after each of {_MOST_REBOOTS} reboots of {name}, on "
                 f"{some(gpu['pci_address'] for gpu in gpus_on(result))}. Something turns it on at boot.",
                 "look for a startup script or service that runs `nvidia-smi -mig 1`, then run this again.",
             )
         work.reboot(_PURPOSE, result["reason"])
+    if result["changed"] and work.report.reboots:
+        work.report.warnings.append("MIG was on after the reboot, and is off now. Something may turn it on at boot.")
+    work.seen = {**(work.seen or {}), "gpus": result["gpus"]}
+    _restart_other_plugins(work)
+    return list(result["gpus"])
 
 
 def _restart_other_plugins(work: Work) -> None:

@@ -9,8 +9,9 @@ from ...module_utils._holders import Holder
 from ...module_utils._quiesce import workloads
 from .._text import command, some
 from ..cluster import _nodes, _operands
+from ..cluster._driver_owner import GKE, HOST
 from ..cluster._objects import Json, labels_of
-from . import _steps
+from . import _holders, _steps
 from ._job import Decision, Job, Sight, by_name
 from ._work import Work, holding_pods
 
@@ -22,30 +23,48 @@ _HOLDERS_LEAVE_IN = 15
 def decide_stop(sight: Sight) -> Decision:
     running = any(pod.operand and not pod.finished for pod in sight.pods)
     labels = _operands.labels_to_stop(sight.node, _operands.present(sight.node, sight.pods))
-    stranded = _switched_off(sight.node) and _has_gpu_workloads(sight)
+    is_the_operators = _switched_off(sight.node) or bool(_nodes.deploy_labels(sight.node))
+    on_host = _holders.on_host(sight.probe)
+    stranded = is_the_operators and (on_host or _has_gpu_workloads(sight))
     if not (running or labels or stranded or sight.resumes(STOP)):
         return Decision()
     steps = ["evict GPU workloads", "stop the operands", "stop the driver", "prove that nothing holds a GPU", "park"]
-    return Decision(steps, evicts_gpu_pods=True)
+    decision = Decision(steps, evicts_gpu_pods=True)
+    if on_host:
+        summary = f"a GPU is held by {some(on_host)}, which no drain removes"
+        decision.block("holder", summary, "stop that on the node, then run this again.")
+    return decision
 
 
 def decide_start(sight: Sight) -> Decision:
-    record = sight.record
-    if not (_operands.labels_to_start(sight.node) or (record and record.parked_by) or sight.resumes(START)):
+    record, labels = sight.record, _operands.labels_to_start(sight.node)
+    if not (labels or (record and record.parked_by) or sight.resumes(START)):
         return Decision()
-    survivors = _switched_off(sight.node) and _has_gpu_workloads(sight)
+    survivors = _would_kill(sight.node, sight.report.driver_owner) and _has_gpu_workloads(sight)
     steps = ["evict the GPU workloads that survived"] * survivors + ["start the operands", "wait for the GPUs"]
-    return Decision(steps, evicts_gpu_pods=survivors)
+    decision = Decision(steps, evicts_gpu_pods=survivors)
+    paused = some(f"{key}={labels[key]}" for key in _operands.unpaused(labels))
+    if paused:
+        cure = command("repair", [sight.name])
+        decision.warnings.append(f"A pause from before the stop comes back too ({paused}). If it lasts, run: {cure}")
+    return decision
 
 
 def _switched_off(node: Json) -> bool:
     return labels_of(node).get(_nodes.ALL_OPERANDS) == "false"
 
 
+def _would_kill(node: Json, driver_owner: str) -> bool:
+    """Whether starting may bring a driver pod, which ends whatever uses a GPU without warning."""
+    starts_driver = _operands.labels_to_start(node).get(_nodes.DEPLOY + "driver") == "true"
+    return _switched_off(node) or (starts_driver and driver_owner not in (HOST, GKE))
+
+
 def _has_gpu_workloads(sight: Sight) -> bool:
-    holders = holding_pods(sight.probe)
-    pods = (pod for pod in sight.pods if not pod.finished and not pod.operators_own)
-    return any(pod.requests_gpu or pod.claims or pod.uid in holders for pod in pods)
+    """Only the drain can tell whether a claim is for a GPU. Those that it left on a parked node are not."""
+    holders, drained = holding_pods(sight.probe), bool(sight.record and sight.record.parked_by == STOP)
+    pods = (pod for pod in sight.pods if not (pod.finished or pod.operators_own or pod.device_plugin))
+    return any(pod.requests_gpu or pod.uid in holders or (pod.claims and not drained) for pod in pods)
 
 
 def keep_runtime_usable(work: Work) -> None:
@@ -73,8 +92,7 @@ def prove_idle(work: Work) -> None:
 
 
 def evict_survivors(work: Work) -> None:
-    """A driver pod that starts would kill them without warning."""
-    if _switched_off(work.node.object):
+    if _would_kill(work.node.object, work.report.driver_owner):
         _steps.evict_gpu_workloads(work)
 
 

@@ -6,8 +6,7 @@
   vars:
     job_name: mig_disable
     job_steps:
-      - evict_gpu_workloads
-      - stop_gpu_clients
+      - free_the_gpus
       - disable_mig
       - resume_operands
       - verify_whole_gpus
