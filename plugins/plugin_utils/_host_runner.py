@@ -29,6 +29,7 @@ _RUNS_SMI = ("gpu_driver_info", "mig_mode", "gpu_reset")
 # Seconds on top of a module's own limits. A reset of each of eight GPUs may take minutes.
 _ALLOWANCE = {"_host_restart": 60, "mig_mode": 1800, "gpu_reset": 1800}
 _RETRY_FOR = 60
+_HICCUP = 20
 _KILLED = (137, 143)
 
 
@@ -60,7 +61,7 @@ class HostRunner:
             }
         arguments = {name: value for name, value in arguments.items() if value is not None}
         limit = _ALLOWANCE.get(module, 120) + 3 * (arguments.get("timeout", 0) + arguments.get("smi_timeout", 0))
-        result = self._execute(f"gpufleet.ops.{module}", arguments, check, limit)
+        result = self._through_hiccups(f"gpufleet.ops.{module}", arguments, check, limit)
         if result.get("rc") in _KILLED:
             raise Unreachable(f"{module} was killed on {self._node} before it answered.", sent=True)
         if "module_stdout" in result:
@@ -101,6 +102,19 @@ class HostRunner:
         connection.set_options(direct={"node": self._node, "pipelining": True})
         connection.use(self._client, self._settings.helper())
         return connection
+
+    def _through_hiccups(self, module: str, arguments: Json, check: bool, limit: float) -> Json:
+        """The API server throttles and drops execs too. One that cannot have changed anything is tried again."""
+        give_up = time.monotonic() + _HICCUP
+        for _try in range(2 if self.uses_pod else 0):
+            try:
+                return self._execute(module, arguments, check, limit)
+            except Unreachable as error:
+                harmless = check or error.details.get("sent") is False
+                if not harmless or error.details.get("lasting") or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.5)
+        return self._execute(module, arguments, check, limit)
 
     def _execute(self, module: str, arguments: Json, check: bool, limit: float) -> Json:
         action, variables = self._action, self._variables

@@ -6,9 +6,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import Expired, FleetError
 from .._text import command, some
 from .._wait import Say, wait_until
 from . import _ledger, _nodes, _record
@@ -75,6 +76,32 @@ def take(
         raise NoSlot(error.cause, error.next_step) from None
 
 
+def confirm(client: Client, node: str) -> None:
+    """Until the node's record stands behind it, the slot of a run that stalls looks abandoned, and may be taken."""
+
+    def edit(ledger: Json) -> None:
+        if not _ledger.is_mine(ledger["slots"].get(node)):
+            raise FleetError(f"This run stalled, and lost its slot for {node} to another.", "run this again.")
+        ledger["slots"][node].update(_ledger.mine(client))
+
+    _ledger.change(client, edit)
+
+
+def holder_has_died(client: Client, node: str, say: Say) -> bool:
+    """A run on another machine is watched until its heartbeat either moves on or runs out."""
+    slot = first = _ledger.read(client)["slots"].get(node)
+
+    def pending() -> str | None:
+        nonlocal slot
+        slot = _ledger.read(client)["slots"].get(node)
+        in_doubt = slot == first and _ledger.is_in_doubt(slot, client.now())
+        return f"a sign of life from the {slot.get('job')} run that has the node" if in_doubt else None
+
+    with suppress(Expired):  # A heartbeat from the future.
+        wait_until(pending, _ledger.HEARTBEAT_LASTS + 5, say=say)
+    return slot is not None and slot == first and not _ledger.is_live(slot, client.now())
+
+
 def settle(client: Client, node: str, record: _record.Record | None) -> None:
     """Make this run's slot agree with what the node's record says now."""
 
@@ -90,7 +117,13 @@ def settle(client: Client, node: str, record: _record.Record | None) -> None:
 
 
 def sweep(client: Client) -> None:
-    _ledger.change(client, lambda ledger: _drop_abandoned(client, ledger["slots"]))
+    """Clear away the slots and locks that killed runs have left."""
+
+    def edit(ledger: Json) -> None:
+        _drop_abandoned(client, ledger["slots"])
+        ledger["locks"] = {name: lock for name, lock in ledger["locks"].items() if _ledger.is_live(lock, client.now())}
+
+    _ledger.change(client, edit)
 
 
 def busy_elsewhere(client: Client) -> set[str]:

@@ -31,6 +31,8 @@ R = TypeVar("R")
 # How long a server may stay away: a mistyped address should fail soon, a restart should be ridden out.
 FIRST_CONTACT = 4.0
 PATIENCE = 120.0
+# A server that has just started denies everyone until it has read its roles and accounts.
+_WARM_UP = 20.0
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _TRANSIENT = (0, 429, 500, 502, 503, 504)
@@ -49,10 +51,7 @@ class ApiError(FleetError):
         self.status = status
         self.body = body or {}
         self.retry_after = retry_after
-
-    @property
-    def transient(self) -> bool:
-        return self.status in _TRANSIENT
+        self.transient = status in _TRANSIENT
 
 
 def concurrently(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -68,6 +67,8 @@ class Client:
         self._lock = threading.Lock()
         self._credentials = _credentials.load(self.access)
         self._skew = 0.0
+        self._silences = 0
+        self._warm_at = 0.0
         if not self._credentials.configuration.verify_ssl:  # The plan says so once instead.
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
 
@@ -199,7 +200,7 @@ class Client:
             headers["Accept"] = accept or "application/json"
             headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
             try:
-                response = credentials.pool.urlopen(
+                response = credentials.pool.request_encode_url(
                     method,
                     url,
                     body=None if body is None else json.dumps(body).encode(),
@@ -229,7 +230,9 @@ class Client:
             response.release_conn()
 
     def _note_answer(self, date: str | None) -> None:
-        self._patience = PATIENCE
+        if self._silences > 1:
+            self._warm_at = time.monotonic() + _WARM_UP
+        self._patience, self._silences = PATIENCE, 0
         parsed = email.utils.parsedate_tz(date) if date else None
         if parsed:
             skew = email.utils.mktime_tz(parsed) - time.time()
@@ -242,6 +245,7 @@ class Client:
                 f"The TLS certificate of {self.access.host} cannot be verified: {one_line(text, 200)}",
                 "give its CA with the kubeconfig, or with K8S_AUTH_SSL_CA_CERT.",
             )
+        self._silences += 1
         reason = one_line(text.rpartition(">: ")[2].rpartition("): ")[2], 200)
         return ApiError(f"The API server at {self.access.host} cannot be reached: {reason}.", 0)
 
@@ -252,9 +256,12 @@ class Client:
         except (TypeError, ValueError):
             body = {}
         delay = response.headers.get("Retry-After", "")
-        return ApiError(
+        error = ApiError(
             f"{self.access.host} answered {response.status} to {method} {path}: {one_line(body.get('message', text))}",
             response.status,
             body,
             float(delay) if delay.isdigit() else 0.0,
         )
+        error.transient |= response.status == 409 and method == "GET"
+        error.transient |= response.status in (401, 403) and time.monotonic() < self._warm_at
+        return error

@@ -9,6 +9,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import subprocess
 import time
 import urllib.parse
@@ -20,7 +21,7 @@ from ...module_utils._errors import FleetError
 from .. import _process
 from .._files import write_whole
 from .._text import one_line
-from ._kubeconfig import Access
+from ._kubeconfig import Access, check_address
 from ._objects import epoch
 
 # Imported here, once, so that Ansible's workers inherit it.
@@ -69,9 +70,15 @@ def load(access: Access, renew: bool = False) -> Credentials:
             "check that kubectl works with the same kubeconfig.",
         ) from None
     configuration.proxy = access.cluster.get("proxy-url") or _proxy_from_environment(access.host)
+    if configuration.proxy:
+        check_address(configuration.proxy, "proxy")
     configuration.no_proxy = None
     configuration.connection_pool_maxsize = CONCURRENCY + 8
     token = configuration.api_key.get("BearerToken") or configuration.api_key.get("authorization")
+    if token and not re.fullmatch(r"[ -~]+", token.strip()):  # The HTTP library's own complaint would quote it.
+        raise FleetError(
+            f"The token for {access.name} holds a line break or a character that is not ASCII.", "copy it again."
+        )
     headers = [("Authorization", token.strip())] if token else []
     if access.user.get("as"):
         headers.append(("Impersonate-User", access.user["as"]))

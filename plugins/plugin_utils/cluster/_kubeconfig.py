@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import os
+import urllib.parse
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -87,15 +88,30 @@ def resolve(options: Mapping[str, Any]) -> Access:
         cluster = {key: value for key, value in cluster.items() if not key.startswith("certificate-authority")}
     if given["proxy"]:
         cluster["proxy-url"] = given["proxy"]
+    if check_address(str(cluster["server"]), "API server").username is not None:
+        raise FleetError("The API server's address holds credentials.", "give them as a token, or in the kubeconfig.")
     return Access(context, cluster, user)
+
+
+def check_address(address: str, of: str) -> urllib.parse.SplitResult:
+    """The address stays out of the message, since it may hold a password."""
+    try:
+        url = urllib.parse.urlsplit(address)
+        if url.scheme.startswith(("http", "socks")) and url.hostname and url.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise FleetError(f"The address of the {of} cannot be read.", "give a URL such as https://host:port.")
 
 
 def _option(name: str, value: Any) -> Any:
     kind, _variable, environment = _OPTIONS[name]
     if value is None or value == "":
         value = os.environ.get(environment)
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and name == "kubeconfig":
         return value
+    if isinstance(value, (Mapping, list)):
+        raise FleetError(f"{name} is a list or a mapping.", "give a single value.")
     text = "" if value is None else str(value).strip()
     if not text or kind != "bool":
         return text or None
@@ -120,6 +136,8 @@ def _from_files(source: Any, wanted: str | None) -> tuple[str, dict[str, Any], d
         where, documents = "the given kubeconfig", [(Path.cwd(), dict(source))]
     else:
         where = source or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        if "\n" in where or where.startswith("{"):  # It holds secrets, so it may not be quoted as a path.
+            raise FleetError("kubeconfig is the text of a file.", "give its path, or pass it through from_yaml.")
         paths = [Path(part).expanduser() for part in where.split(os.pathsep) if part]
         documents = [(path.absolute().parent, _read(path)) for path in paths if path.exists()]
         if not documents:

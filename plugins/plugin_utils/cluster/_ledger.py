@@ -22,9 +22,14 @@ _KEY = "gpufleet.ops/budget"
 _ABOUT = (f"The Lease {NAMESPACE}/{_NAME}", f"kubectl -n {NAMESPACE} delete lease {_NAME}")
 # Each section maps a name to an entry.
 _SECTIONS = ("slots", "rolls", "locks")
+_ENTRY = {
+    **dict.fromkeys(("heartbeat", "limit", "at"), int),
+    **dict.fromkeys(("run", "job", "state", "group"), str),
+    **{name: [str] for name in ("done", "namespaces")},
+}
 
 _HEARTBEAT_EVERY = 10
-_HEARTBEAT_LASTS = 60
+HEARTBEAT_LASTS = 60
 
 
 def read(client: Client) -> Json:
@@ -59,7 +64,17 @@ def is_live(entry: Json | None, now: float) -> bool:
     if not entry or entry.get("state", _record.ACTIVE) != _record.ACTIVE:
         return False
     running = _process.is_running(str(entry.get("run", "")))
-    return now - entry.get("heartbeat", 0) < _HEARTBEAT_LASTS if running is None else running
+    return now - entry.get("heartbeat", 0) < HEARTBEAT_LASTS if running is None else running
+
+
+def is_in_doubt(entry: Json | None, now: float) -> bool:
+    """Whether only its heartbeat says that the run lives. It may have been killed since."""
+    return entry is not None and is_live(entry, now) and _process.is_running(str(entry.get("run", ""))) is None
+
+
+def disown(entry: Json) -> None:
+    """The run goes on, but no longer works on this."""
+    entry.update(run="", heartbeat=0)
 
 
 @contextmanager
@@ -87,11 +102,6 @@ def _parse(lease: Json | None) -> Json:
     text = annotations_of(lease).get(_KEY) if lease else None
     ledger = {} if text is None else _record.load_versioned(text, *_ABOUT)
     for name in _SECTIONS:
-        section = ledger.setdefault(name, {})
-        if not isinstance(section, dict) or not all(_well_formed(entry) for entry in section.values()):
+        if not _record.fits(ledger.setdefault(name, {}), {str: _ENTRY}):
             raise _record.damaged(*_ABOUT)
     return ledger
-
-
-def _well_formed(entry: object) -> bool:
-    return isinstance(entry, dict) and all(isinstance(entry.get(key, 0), int) for key in ("heartbeat", "limit"))

@@ -66,6 +66,11 @@ class LiveNode:
         return self._seen
 
     @property
+    def last_seen(self) -> Json:
+        """Known even when the cluster no longer answers."""
+        return self._seen
+
+    @property
     def labels(self) -> dict[str, str]:
         return labels_of(self.object)
 

@@ -18,6 +18,15 @@ ACTIVE, FAILED, PARKED, QUARANTINED = STATES = ("active", "failed", "parked", "q
 
 _TYPES: dict[str, type] = {"str": str, "bool": bool, "dict": dict, "list": list}
 _REBOOT_FIELDS = ("state", "purpose", "boot_id", "machine")
+_INSIDE = {
+    "annotations_before": {str: (str, type(None))},
+    "labels_before": {str: (str, type(None))},
+    "expected": {"resources": {str: int}, "labels": [str]},
+    "reboot": {**dict.fromkeys(_REBOOT_FIELDS, str), "at": int, "last_start": (int, float)},
+    "reboots": [str],
+    "faults": [dict],
+    "remedies": [str],
+}
 
 
 @dataclass
@@ -65,16 +74,26 @@ def load_versioned(text: str, what: str, removal: str) -> Json:
     """Stored JSON of the version that this release writes. Anything else is refused and left as it is."""
     try:
         data = json.loads(text)
-    except ValueError:
+    except (RecursionError, ValueError):
         data = None
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise FleetError(
             f"{what} has version {version}, from a newer gpufleet.ops. It was left as it is.", "upgrade the collection."
         )
-    if version != VERSION:
+    if version != VERSION or not fits(version, int):
         raise damaged(what, removal)
     return {key: value for key, value in data.items() if key != "version"}
+
+
+def fits(value: object, shape: Any) -> bool:
+    """A shape is a type or several, `[shape]`, `{str: shape}` for any keys, or `{key: shape}` for optional keys."""
+    if isinstance(shape, list):
+        return isinstance(value, list) and all(fits(item, shape[0]) for item in value)
+    if isinstance(shape, dict):
+        other = shape.get(str, object)
+        return isinstance(value, dict) and all(fits(item, shape.get(key, other)) for key, item in value.items())
+    return isinstance(value, shape) and not (shape is int and isinstance(value, bool))
 
 
 def damaged(what: str, removal: str) -> FleetError:
@@ -89,9 +108,9 @@ def read(node: Json) -> Record | None:
     data = load_versioned(text, *about)
     types = {item.name: _TYPES[str(item.type).partition("[")[0]] for item in fields(Record) if item.name != "other"}
     known = {key: value for key, value in data.items() if key in types}
-    if known.get("state") not in STATES or not all(isinstance(value, types[key]) for key, value in known.items()):
+    if known.get("state") not in STATES or not fits(known, {**types, **_INSIDE}):
         raise damaged(*about)
-    if known.get("reboot") and not all(isinstance(known["reboot"].get(key), str) for key in _REBOOT_FIELDS):
+    if known.get("reboot") and not all(key in known["reboot"] for key in _REBOOT_FIELDS):
         raise damaged(*about)
     return Record(**known, other={key: value for key, value in data.items() if key not in types})
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._errors import FleetError, Unreachable
+from .._action import live_lines
 from .._host_runner import HostRunner
 from .._settings import Settings
 from .._text import command
-from ..cluster import _driver_owner, _hazards, _maintenance, _nodes, _reboot, _record, _verdicts
+from ..cluster import _budget, _driver_owner, _hazards, _maintenance, _nodes, _reboot, _record, _verdicts
 from ..cluster._client import Client
 from ..cluster._objects import Json
 from ..cluster._pods import Pod
@@ -80,7 +81,8 @@ def _decide(job: Job, sight: Sight, client: Client) -> tuple[Sight, Decision]:
         return sight, refusal
     record = _record.peek(sight.node)
     sight.report.maintenance = record.state if record else None
-    if sight.name in sight.cluster["busy"] and job.claims:
+    busy = bool(job.steps) and _is_busy(sight, record, client) and job.claims
+    if busy:
         sight.report.warnings.append("Another run is working on it; this one waits its turn.")
         record = None
     pending = _reboot.unfinished(record) if job.claims else None
@@ -92,6 +94,8 @@ def _decide(job: Job, sight: Sight, client: Client) -> tuple[Sight, Decision]:
             next_step = next_step or f"find the cause: {command('diagnose', [sight.name])}"
             return sight, Decision().block("not_probed", f"it could not be probed: {cause.rstrip('.')}", next_step)
     decision = job.decide(sight)
+    if busy and not decision.steps and not decision.blockers:
+        decision.block("busy", "another run is working on it", "let that run end, then run this again.")
     if record and record.holds_slot and job.claims:
         _continue_from(record, sight, decision)
     if sight.settings.reboot == "never":
@@ -101,6 +105,15 @@ def _decide(job: Job, sight: Sight, client: Client) -> tuple[Sight, Decision]:
             )
         decision.reboot = NO
     return sight, decision
+
+
+def _is_busy(sight: Sight, record: _record.Record | None, client: Client) -> bool:
+    """Whether another run has the node, or had it when the survey saw it."""
+    if sight.name in sight.cluster["busy"]:
+        return not _budget.holder_has_died(client, sight.name, live_lines(sight.name))
+    return bool(
+        record and record.holds_slot and _record.peek(client.get(_nodes.path(sight.name)) or sight.node) != record
+    )
 
 
 def _refusal(job: Job, sight: Sight) -> Decision | None:

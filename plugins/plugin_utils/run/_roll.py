@@ -18,7 +18,7 @@ from .._host_runner import HostRunner
 from .._settings import Settings
 from .._text import command, count, some
 from .._wait import Say
-from ..cluster import _budget, _ledger, _maintenance, _nodes, _reboot, _record
+from ..cluster import _budget, _hazards, _ledger, _maintenance, _nodes, _reboot, _record
 from ..cluster._client import Client
 from ..cluster._live import LiveNode, Replaced, TakenOver
 from ..cluster._objects import Json
@@ -50,20 +50,24 @@ class Turn:
         report.end(_model.FAILED, "Its task ended before it was done.", "run this again.")
         try:
             with LiveNode(self.client, report.name, self.say) as node:
-                self._in_slot(node)
+                try:
+                    self._in_slot(node)
+                finally:
+                    self._note_state(node.last_seen)
         except _budget.NoSlot as error:
             report.end(_model.SKIPPED, f"Not started. {error.cause}", error.next_step)
         except FleetError as error:
             self._note_failure(_model.FAILED, error)
         finally:
             self.run.save_report(report)
+            self.run.put("ended", report.name, {})
         self.say(f"{report.status}: {report.summary}".removesuffix(": "))
 
     def _in_slot(self, node: LiveNode) -> None:
         claims = self.job.claims
         limit, timeout = (self.run.limit, self.settings.slot_timeout) if claims else (None, 0)
         request = _budget.Request(self.job.name, limit, timeout, self.group)
-        _budget.take(self.client, node.name, request, self.say, self._stop_after_failures)
+        _budget.take(self.client, node.name, request, self.say, self._before_start)
         evidence = Path(self.run.report_dir, "evidence", f"{self.run.id}-{node.name[:150]}.json")
         work = Work(node, self.host, self.settings, self.report, self.run.cluster, evidence, self._save)
         with _ledger.heartbeat(self.client, "slots", node.name):
@@ -82,6 +86,22 @@ class Turn:
 
     def _save(self) -> None:
         self.run.save_report(self.report)
+
+    def _note_state(self, node: Json) -> None:
+        """For a run that loses the cluster, and cannot read this back at its end."""
+        record = _record.peek(node)
+        self.report.cordoned, self.report.maintenance = _nodes.is_cordoned(node), record.state if record else None
+
+    def _before_start(self, ledger: Json) -> None:
+        self._stop_after_failures(ledger)
+        for name, slot in ledger["slots"].items():
+            # Its task ended without a word to the cluster, so waiting for it would never end.
+            if (
+                _ledger.is_mine(slot)
+                and slot.get("state") == _record.ACTIVE
+                and self.run.get("ended", name) is not None
+            ):
+                _ledger.disown(slot)
 
     def _stop_after_failures(self, ledger: Json) -> None:
         slots = ledger["slots"].items() if self.group else ()
@@ -102,15 +122,16 @@ class Turn:
         if _nodes.machine(current) != self.intent["machine"]:
             raise Replaced(node.name)
         if self.intent["resumed"] and not (record and record.holds_slot):
-            self.report.end(_model.UNCHANGED, "Another run has finished with it.")
+            status = _model.SKIPPED if self.job.claims else _model.UNCHANGED
+            summary = "Since the plan, another run has resumed or released it."
+            self.report.end(status, summary, f"see its state: {command('diagnose', [node.name])}")
             return False
         if not self.job.claims:
             return True
         _maintenance.refuse_quarantined(current, record)
         around = Surroundings(self.client)
-        blockers = _plan.obstacles(
-            current, node.pods(), self.intent, self.settings, around, self.run.cluster, self.report
-        )
+        cluster = {**self.run.cluster, "kured": _hazards.locked_by_kured(self.client)}
+        blockers = _plan.obstacles(current, node.pods(), self.intent, self.settings, around, cluster, self.report)
         if blockers:
             _plan.block(self.report, blockers)
         return not blockers
@@ -120,7 +141,9 @@ class Turn:
         self.report.changed = True
         if job.claims:
             work.begin("cordon")
+            _budget.confirm(self.client, node.name)
             _maintenance.claim(node, job.name, self.settings.reason)
+            _budget.confirm(self.client, node.name)  # The Lease and the Node cannot be written as one.
             work.event("GpuFleetStarted", f"{job.name} took the node out of service. {self.settings.reason}".strip())
             if _reboot.unfinished(node.record):
                 work.begin("finish the reboot")
