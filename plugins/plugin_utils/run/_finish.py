@@ -10,12 +10,15 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from ansible.utils.display import Display
+
 from ...module_utils._errors import FleetError
 from ...module_utils._remedy import REMEDIES
 from .._files import write_whole
 from .._settings import Settings
+from .._text import printable
 from .._wait import Say
-from ..cluster import _budget, _helper, _nodes, _record
+from ..cluster import _budget, _helper, _ledger, _nodes, _record
 from ..cluster._client import Client
 from ..cluster._objects import Json, name_of, timestamp
 from ..jobs import _cleanup, _diagnose, _drain_reboot
@@ -104,7 +107,13 @@ def close_roll(run: Run, client: Callable[[], Client], report: Json) -> None:
     """Last of all: from here on, the same command reboots the same nodes again."""
     finished = not run.errors and set(report["counts"]) <= {_model.DONE, _model.UNCHANGED}
     if run.job == _drain_reboot.NAME and finished and not run.check_mode:
-        _drain_reboot.forget(client(), run.cluster["roll"])
+        try:
+            _drain_reboot.forget(client(), run.cluster["roll"])
+        except FleetError as error:
+            warning = "The roll was not closed, so the same command will skip these nodes once."
+            report["warnings"].append(f"{warning} {error.cause}")
+            Display().warning(printable(report["warnings"][-1]))
+            write_files(report)
 
 
 def _worst_first(report: NodeReport) -> tuple[int, int, str]:
@@ -121,6 +130,8 @@ def _read_back(run: Run, job: Job, client: Client) -> None:
     """What is still cordoned is told from the cluster, not from what the tasks believed."""
     if job.steps and not run.check_mode and (run.confirmed or not run.errors):
         _budget.sweep(client)
+        if run.operator and run.operator["operator_removed"]:  # A run may have been killed just before it did this.
+            _ledger.change(client, lambda ledger: ledger["rolls"].pop(_cleanup.NAME, None))
     if not run.confirmed:
         return
     nodes = {name_of(node): node for node in _nodes.list_all(client)}
