@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,6 +25,8 @@ INTENDED, REQUESTED, PROVED = "intended", "requested", "proved"
 # EC2 forces a hung shutdown only after minutes, and metal can take over 20 to come back.
 _TIMEOUTS = {"eks": 1800, "gke": 900, "bare_metal": 2700, "other": 1800}
 _THROTTLED_FOR = 180
+_THROTTLED_PAUSE = 3
+_MOST_DRAINS = 3
 
 RunOnHost = Callable[..., dict[str, Any]]
 
@@ -42,6 +46,10 @@ class Options:
 
 class Occupied(FleetError):
     """A workload is on the node, so no request was sent."""
+
+
+class _AlreadyRebooted(Exception):
+    """The new boot showed while a request was being prepared."""
 
 
 def method_for(node: Json, options: Options, run_on_host: RunOnHost) -> Method:
@@ -67,7 +75,7 @@ def prove(node: Json, options: Options, run_on_host: RunOnHost) -> tuple[Method,
             f"Node {name_of(node)} reports no boot ID, so a reboot could not be proved.", "check its kubelet."
         )
     method = method_for(node, options, run_on_host)
-    warnings = method.check()
+    warnings = _check(method)
     if options.mode != "auto":
         require_mode(method, name_of(node), options.mode)
     return method, warnings
@@ -77,10 +85,11 @@ def unfinished(record: Record | None) -> Json | None:
     return record.reboot if record and record.reboot.get("state") in (INTENDED, REQUESTED) else None
 
 
-def may_still_happen(node: Json, record: Record, options: Options, now: float) -> bool:
+def may_still_happen(node: Json, record: Record, options: Options, now: float) -> float:
+    """For how many more seconds. 0 when no request is open, or its time is up."""
     reboot = record.reboot
     requested = reboot.get("state") == REQUESTED and reboot["boot_id"] == _nodes.boot_id(node)
-    return requested and now < reboot.get("at", 0) + options.limit(node)
+    return max(0, reboot.get("at", 0) + options.limit(node) - now) if requested else 0
 
 
 def intend(node: LiveNode, purpose: str) -> None:
@@ -109,21 +118,11 @@ def carry_out(
 ) -> Json:
     """Finish the reboot that the record intends. `empty` drains the node, again if a pod slips in."""
     started, limit = node.client.now(), options.limit(node.object)
-    if _state(node)["state"] == REQUESTED:
+    left = may_still_happen(node.object, node.record or Record(_record.ACTIVE), options, started)
+    if left:
         node.say("a reboot was already requested; waiting it out before any other")
-    rebooted = _came_back(node, limit)
-    if not rebooted:
-        method = prove(node.object, options, run_on_host)[0]
-        for mode in _modes(method, options.mode, _state(node)):
-            _request(node, method, mode, empty)
-            rebooted = _came_back(node, limit)
-            if rebooted:
-                break
-    if not rebooted:
-        raise Expired(
-            f"Node {node.name} showed no new boot ID within {duration(limit)} of the reboot request.",
-            "look at the machine's console, then run this again.",
-        )
+    if not _came_back(node, min(left, limit)):
+        _until_back(node, options, run_on_host, empty)
     node.wait(
         lambda: None if _nodes.is_ready(node.object) else "the rebooted node to be Ready", limit, "check its kubelet."
     )
@@ -136,13 +135,45 @@ def carry_out(
         "boot_id_after": _nodes.boot_id(node.object),
         "method": reboot.get("method"),
         "mode": reboot.get("mode"),
-        "elapsed": round(node.client.now() - reboot.get("at", started), 1),
+        "elapsed": round(max(0, node.client.now() - reboot.get("at", started)), 1),
     }
 
 
 def _state(node: LiveNode) -> Json:
     record = node.record
     return record.reboot if record else {}
+
+
+def _check(method: Method) -> list[str]:
+    """A plan asks about many nodes at once, so it may well be throttled."""
+    give_up = time.monotonic() + _THROTTLED_FOR
+    while True:
+        try:
+            return method.check()
+        except Refused as refusal:
+            if not refusal.retryable or time.monotonic() > give_up:
+                raise
+        time.sleep(_THROTTLED_PAUSE)
+
+
+def _until_back(node: LiveNode, options: Options, run_on_host: RunOnHost, empty: Callable[[], object]) -> None:
+    limit = options.limit(node.object)
+    cause = f"Node {node.name} showed no new boot ID within {duration(limit)} of the reboot request."
+    try:
+        method = prove(node.object, options, run_on_host)[0]
+        for tries, mode in enumerate(_modes(method, options.mode, _state(node))):
+            if tries:  # The proof is as old as the time limit.
+                method = prove(node.object, options, run_on_host)[0]
+            _request(node, method, mode, empty)
+            if _came_back(node, limit):
+                return
+    except Refused as refusal:
+        if _state(node)["state"] != REQUESTED:
+            raise
+        if _has_rebooted(node):
+            return
+        cause += f" Another request could not be made: {refusal.cause}"
+    raise Expired(cause, "look at the machine's console, then run this again.")
 
 
 def _modes(method: Method, wanted: str, earlier: Json) -> tuple[str, ...]:
@@ -164,10 +195,8 @@ def _has_rebooted(node: LiveNode) -> bool:
 
 def _came_back(node: LiveNode, limit: float) -> bool:
     """Ready proves nothing: it stays true for most of a minute after the machine has gone down."""
-    reboot = _state(node)
-    left = reboot.get("at", 0) + limit - node.client.now() if reboot["state"] == REQUESTED else 0
     try:
-        node.wait(lambda: None if _has_rebooted(node) else "a new boot ID", min(left, limit))
+        node.wait(lambda: None if _has_rebooted(node) else "a new boot ID", limit)
     except Expired:
         return False
     return True
@@ -179,39 +208,49 @@ def _request(node: LiveNode, method: Method, mode: str, empty: Callable[[], obje
     was_touched = bool(node.record and node.record.touched)
     throttled_until = not_before = 0.0
     drains = 0
+    lifted = Occupied(
+        f"The cordon of {node.name} was lifted just before its reboot.", "stop whatever lifts it, and run it again."
+    )
 
     def mark(current: Json, record: Record | None) -> Json | None:
         if record is None or not _nodes.is_cordoned(current):
-            raise Occupied(f"The cordon of {node.name} was lifted just before its reboot.", "run it again.")
-        details = {"method": method.name, "mode": mode, "at": int(node.client.now())}
+            raise lifted
+        details = {"method": method.name, "mode": mode, "at": math.ceil(node.client.now())}
         record.reboot, record.touched = {**earlier, "state": REQUESTED, **details}, True
         return _record.patch_for(record)
 
+    def commit() -> None:
+        if not _nodes.is_cordoned(node.refresh()):  # The scheduler may be binding a pod that no list shows yet.
+            raise lifted
+        if _has_rebooted(node):
+            raise _AlreadyRebooted
+        require_empty(node)
+        node.update(mark)
+        node.say(f"requesting a reboot ({method.name}, {mode})")
+
     def attempt() -> str | None:
         nonlocal drains, throttled_until, not_before
+        if _has_rebooted(node):
+            return None
         if node.client.now() < not_before:
             return f"{method.name} to stop throttling"
         try:
             empty()
-            require_empty(node)
-            if _has_rebooted(node):
-                return None
-            node.update(mark)
+            method.request(mode, request_id, commit)
+        except _AlreadyRebooted:
+            pass
         except Occupied:
             drains += 1
-            if drains == 3:
+            if drains == _MOST_DRAINS:
                 raise
             node.wake.set()
             return "the node to stay empty"
-        node.say(f"requesting a reboot ({method.name}, {mode})")
-        try:
-            method.request(mode, request_id)
         except Refused as refusal:
             node.note(reboot=earlier, touched=was_touched)
             throttled_until = throttled_until or node.client.now() + _THROTTLED_FOR
             if not refusal.retryable or node.client.now() > throttled_until:
                 raise
-            not_before = node.client.now() + 3
+            not_before = node.client.now() + _THROTTLED_PAUSE
             return f"{method.name} to stop throttling"
         return None
 

@@ -54,7 +54,8 @@ def remember_node(work: Work) -> None:
         for old in [key for key, entry in rolls.items() if now - entry.get("at", now) > _FORGET_AFTER]:
             del rolls[old]
         recent = now - rolls.get(name, {}).get("at", 0) < (work.settings.resume_window or _FORGET_AFTER)
-        rolls[name] = {"at": now, "done": sorted({*(rolls[name]["done"] if recent else []), work.node.name})}
+        done = rolls.get(name, {}).get("done", []) if recent else []
+        rolls[name] = {"at": now, "done": sorted({*done, work.node.name})}
 
     _ledger.change(work.node.client, edit)
 

@@ -4,7 +4,8 @@
 
 from __future__ import annotations
 
-from .._text import command
+from ...module_utils._errors import FleetError
+from .._text import duration
 from ..cluster import _maintenance, _reboot
 from ..cluster._record import PARKED, QUARANTINED
 from . import _history
@@ -13,31 +14,43 @@ from ._work import Work
 
 NAME = "release"
 
+_PENDING = "a reboot was requested and may still happen"
+
 
 def decide(sight: Sight) -> Decision:
     record = sight.record
     if record is None or record.state == PARKED:
         return Decision()
+    if sight.name in sight.cluster["busy"]:
+        return Decision().block("busy", "another run is working on it", "let that run end, or cancel it.")
     if sight.settings.release_mode == "free_slot":
         return Decision([] if record.state == QUARANTINED else ["free its slot, and leave it cordoned"])
     decision = Decision(["hand it back"], warnings=["A node is handed back as it is; its GPUs are not checked."])
-    if _reboot.may_still_happen(sight.node, record, sight.settings.reboot_options(), sight.cluster["now"]):
-        next_step = f"let its job finish: {command(record.job, [sight.name])}"
-        decision.block("reboot_pending", "a reboot was requested and may still happen", next_step)
+    left = _reboot.may_still_happen(sight.node, record, sight.settings.reboot_options(), sight.cluster["now"])
+    if left:
+        decision.block("reboot_pending", _PENDING, _wait_out(left))
     return decision
 
 
 def give_up(work: Work) -> None:
-    record = work.node.record
-    if record is None:
+    """The plan may be hours old, so the record is judged again."""
+    node, record = work.node, work.node.record
+    if record is None or record.state == PARKED:
         return
     if work.settings.release_mode == "free_slot":
         work.begin("free its slot")
-        _maintenance.quarantine(work.node, work.settings.reason or record.error or f"{record.job} was given up.")
+        _maintenance.quarantine(node, work.settings.reason or record.error or f"{record.job} was given up.")
     else:
+        left = _reboot.may_still_happen(node.object, record, work.settings.reboot_options(), node.client.now())
+        if left:
+            raise FleetError(f"Node {node.name} stays cordoned: {_PENDING}.", _wait_out(left))
         work.begin("hand it back")
-        _history.clear(work.node)
-        _maintenance.release(work.node)
+        _history.clear(node)
+        _maintenance.release(node)
+
+
+def _wait_out(seconds: float) -> str:
+    return f"run its job again, or release it once it has booted or in {duration(seconds)}."
 
 
 JOB = Job(NAME, decide, by_name(give_up), gather=None, claims=False)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ._method import CONNECT_TIMEOUT, READ_TIMEOUT, Refused, Target, missing_library, require_mode
+from ._method import CONNECT_TIMEOUT, READ_TIMEOUT, Commit, Refused, Target, go_ahead, missing_library, require_mode
 
 _INSTANCE = re.compile(r"(?:aws://[^/]*/(?:(?P<zone>[^/]*)/)?)?(?P<id>i-(?:[0-9a-f]{8}|[0-9a-f]{17}))")
 # The region leads a zone's name, a Local Zone's too (us-west-2-lax-1a). A zone ID (usw2-az2) does not match.
@@ -74,11 +74,12 @@ class Ec2:
         # EC2 forces the reboot by itself after a few minutes. Stop and start would erase the instance store.
         return ("graceful",)
 
-    def request(self, mode: str, request_id: str) -> None:
+    def request(self, mode: str, request_id: str, commit: Commit = go_ahead) -> None:
         require_mode(self, self._target.name, mode)
         self._running_instance(self._client("ec2"))
         # The call has no idempotency token, so a retry after a lost answer could reboot twice.
         ec2 = self._client("ec2", attempts=1)
+        commit()
         with self._calling("ec2:RebootInstances"):
             try:
                 ec2.reboot_instances(InstanceIds=[self._id])

@@ -13,7 +13,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ._method import CONNECT_TIMEOUT, READ_TIMEOUT, Refused, Target, flush_disks, missing_library, require_mode
+from ._method import (
+    CONNECT_TIMEOUT,
+    READ_TIMEOUT,
+    Commit,
+    Refused,
+    Target,
+    flush_disks,
+    go_ahead,
+    missing_library,
+    require_mode,
+)
 
 _PROVIDER_ID = re.compile(r"gce://([^/]+)/([^/]+)/([^/]+)")
 _RESET = "compute.instances.reset"
@@ -47,6 +57,8 @@ class Gce:
                         timeout=_TIMEOUT,
                     ).permissions
             except Refused as error:
+                if error.retryable:
+                    raise
                 # Asking needs a permission that the reboot does not.
                 return [f"{error.cause} So the plan cannot prove that {_RESET} is allowed."]
         if _RESET not in held:
@@ -57,13 +69,14 @@ class Gce:
         # A managed instance group recreates a VM that is stopped, so there is no power cycle.
         return ("reset",)
 
-    def request(self, mode: str, request_id: str) -> None:
+    def request(self, mode: str, request_id: str, commit: Commit = go_ahead) -> None:
         require_mode(self, self._target.name, mode)
         # reset().result() would poll Google's public endpoint whatever ours is, hence a second client.
         with self._client("InstancesClient") as instances, self._client("ZoneOperationsClient") as operations:
             self._require_running(instances)
             flush_disks(self._target)
             request = {**self._place, "instance": self._instance, "request_id": _as_uuid(request_id)}
+            commit()
             with self._calling(_RESET):
                 try:
                     operation = instances.reset_unary(request=request, retry=None, timeout=_TIMEOUT)

@@ -7,7 +7,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._errors import Expired, FleetError, Unreachable
-from ._method import Refused, Target, require_mode
+from ._method import Commit, Refused, Target, go_ahead, require_mode
 
 _FROM_OUTSIDE = "restore the way in, or reboot from outside: set gpufleet_bmc, or use the cloud's method."
 
@@ -34,8 +34,9 @@ class Host:
     def modes(self) -> tuple[str, ...]:
         return ("graceful", "reset")
 
-    def request(self, mode: str, request_id: str) -> None:
+    def request(self, mode: str, request_id: str, commit: Commit = go_ahead) -> None:
         require_mode(self, self._target.name, mode)
+        commit()
         try:
             # Under another boot ID this does nothing, so a late or repeated request cannot reboot twice.
             self._restart(mode, check=False)

@@ -12,7 +12,7 @@ import uuid
 from dataclasses import dataclass
 
 from . import _bmc
-from ._method import Refused, Target, flush_disks, require_mode
+from ._method import Commit, Refused, Target, flush_disks, go_ahead, require_mode
 
 # `soft` is missing on purpose: it shuts the host down and leaves it off.
 _COMMANDS = {"reset": "reset", "power_cycle": "cycle"}
@@ -46,13 +46,14 @@ class Ipmi:
     def modes(self) -> tuple[str, ...]:
         return tuple(_COMMANDS)
 
-    def request(self, mode: str, request_id: str) -> None:
+    def request(self, mode: str, request_id: str, commit: Commit = go_ahead) -> None:
         require_mode(self, self._target.name, mode)
         # Neither a reset nor a cycle does anything to a host that is off.
         command = "on" if self._is_off() else _COMMANDS[mode]
         self._verify_identity()
         if command != "on":
             flush_disks(self._target)
+        commit()
         # One try, or ipmitool sends the command again when its answer is lost.
         result = self._run("-R", "1", "-N", str(max(1, self._bmc.timeout // 6)), "chassis", "power", command)
         if result.ok:

@@ -17,6 +17,13 @@ MODES = ("graceful", "reset", "power_cycle")
 CONNECT_TIMEOUT = 10
 READ_TIMEOUT = 30
 
+# A method calls this when all that takes time is done, and only the request is left. It raises to call that off.
+Commit = Callable[[], None]
+
+
+def go_ahead() -> None:
+    """A `Commit` that never objects."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -55,7 +62,7 @@ class Method(Protocol):
     def modes(self) -> tuple[str, ...]:
         """The `MODES` that are possible here, gentlest first."""
 
-    def request(self, mode: str, request_id: str) -> None:
+    def request(self, mode: str, request_id: str, commit: Commit = go_ahead) -> None:
         """Ask once. Return when the request was sent or its answer was lost; otherwise raise `Refused`."""
 
 

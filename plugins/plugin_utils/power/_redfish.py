@@ -11,7 +11,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from . import _bmc
-from ._method import Refused, Target, flush_disks, require_mode
+from ._method import Commit, Refused, Target, flush_disks, go_ahead, require_mode
 from ._redfish_http import Service
 
 _RESET_TYPES = {"graceful": "GracefulRestart", "reset": "ForceRestart", "power_cycle": "PowerCycle"}
@@ -59,19 +59,18 @@ class Redfish:
             )
         return modes
 
-    def request(self, mode: str, request_id: str) -> None:
+    def request(self, mode: str, request_id: str, commit: Commit = go_ahead) -> None:
         require_mode(self, self._target.name, mode)
         system = self._system
         power = self._power()
+        if mode != "graceful" and power not in ("Off", "PoweringOff"):
+            flush_disks(self._target)
+        commit()
         if power == "Off":
             self._service.reset(system.reset_link, self._on_type())
-            return
-        if power == "PoweringOff":
+        elif power == "PoweringOff":
             self._power_on_once_off()
-            return
-        if mode != "graceful":
-            flush_disks(self._target)
-        if _RESET_TYPES[mode] in system.reset_types:
+        elif _RESET_TYPES[mode] in system.reset_types:
             self._service.reset(system.reset_link, _RESET_TYPES[mode])
         else:
             self._service.reset(system.reset_link, "ForceOff")
