@@ -10,9 +10,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from ...module_utils._errors import Expired, FleetError
-from .._text import count, one_line, some
-from . import _nodes, _pods, _verdicts
+from .._text import count, some
+from . import _eviction, _nodes, _pods, _verdicts
 from ._client import ApiError, Client, concurrently
+from ._eviction import BUDGET, DENIED, SEVERAL_BUDGETS, Refusal
 from ._live import LiveNode
 from ._mirror import Mirror
 from ._objects import Json, pods_in
@@ -22,7 +23,8 @@ from ._verdicts import Blocked, Rules, Surroundings
 # Seconds past its grace period after which a pod is taken to be stuck in the kernel.
 STUCK_AFTER = 30
 
-_RETRY_AFTER = 5
+# How often a controller may put all its pods back on the node before the drain gives up.
+_RETURNS = 3
 _BULK = 20
 
 
@@ -31,13 +33,6 @@ class Result:
     evicted: list[str] = field(default_factory=list)
     # Pods that were told to end and cannot. Only a reboot ends them.
     stuck: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Refusal:
-    reason: str
-    retry_at: float
-    by_budget: bool = False
 
 
 def require_cordon(node: LiveNode) -> None:
@@ -58,15 +53,16 @@ def drain(
     require_cordon(node)
     with ExitStack() as mirrors:
         run = _Drain(node, rules, stuck_after, mirrors)
-        if wait_for_jobs:
-            with suppress(Expired):  # The limit is how long the Jobs are given, so the drain goes on.
-                node.wait(run.running_jobs, wait_for_jobs)
         try:
+            if wait_for_jobs:
+                with suppress(Expired):  # The limit is how long the Jobs are given, so the drain goes on.
+                    node.wait(run.running_jobs, wait_for_jobs)
             node.wait(run.advance, timeout, "see to those pods, or give the drain more time, and run it again.")
-        except Expired as error:
-            raise Expired(
-                error.cause, error.next_step, blockers=run.budget_blockers(), evicted=run.result.evicted
-            ) from None
+        except FleetError as error:
+            error.details["evicted"] = run.result.evicted
+            if isinstance(error, Expired):
+                error.details["blockers"] = run.budget_blockers()
+            raise
     return run.result
 
 
@@ -86,14 +82,21 @@ def delete_finished(client: Client, pods: list[Pod], on_node: list[Pod]) -> None
 def clear_refused_pods(node: LiveNode) -> None:
     """Pods that the kubelet turned away for want of a GPU never recover; their controllers make new ones."""
     pods = node.pods()
-    refused = [pod for pod in pods if pod.refused_admission and pod.owner_kind and not pod.deadline]
-    if refused:
-        delete_finished(node.client, refused, pods)
-        node.say(f"cleared {count(len(refused), 'pod')} in UnexpectedAdmissionError")
+    refused = [pod for pod in pods if pod.refused_admission and not pod.deadline]
+    owned, bare = [pod for pod in refused if pod.owner], [pod.key for pod in refused if not pod.owner]
+    if owned:
+        delete_finished(node.client, owned, pods)
+        node.say(f"cleared {count(len(owned), 'pod')} in UnexpectedAdmissionError")
+    if bare:
+        node.say(f"left in UnexpectedAdmissionError, with no controller to start them again: {some(bare)}")
 
 
 def _is_stuck(node: LiveNode, pod: Pod, slack: float) -> bool:
     return pod.overdue(node.client.now(), slack) or (bool(pod.deadline) and not _nodes.is_ready(node.object))
+
+
+def _family(pod: Pod) -> tuple[str, str | None]:
+    return pod.namespace, pod.owner
 
 
 class _Drain:
@@ -104,13 +107,21 @@ class _Drain:
         self._node, self._rules, self._stuck_after, self._mirrors = node, rules, stuck_after, mirrors
         self._around = Surroundings(node.client)
         self._accepted: set[str] = set()
-        self._refusals: dict[str, _Refusal] = {}
+        self._refusals: dict[str, Refusal] = {}
+        self._retry_at: dict[str, float] = {}
+        self._in_doubt: dict[str, Pod] = {}
+        # By namespace and controller: its evictions, and the most pods that it had waiting for one.
+        self._evictions: Counter[tuple[str, str | None]] = Counter()
+        self._most: Counter[tuple[str, str | None]] = Counter()
         self._budgets: dict[str, Mirror[Json]] = {}
         self._budget_tries: Counter[str] = Counter()
         self._left: list[Pod] = []
 
     def running_jobs(self) -> str | None:
-        jobs = [pod.key for pod in self._judge().evict if pod.owner_kind == "Job" and not pod.finished]
+        if not _nodes.is_ready(self._node.object):  # Nobody would report that they have finished.
+            return None
+        running = [pod for pod in self._judge().evict if not pod.finished and not pod.deadline]
+        jobs = [pod.key for pod in running if pod.owner_kind == "Job"]
         return f"Jobs to finish: {some(jobs)}" if jobs else None
 
     def advance(self) -> str | None:
@@ -118,6 +129,8 @@ class _Drain:
         verdicts = self._judge()
         self._left = [pod for pod in verdicts.evict if not pod.finished]
         waiting = [pod for pod in verdicts.evict if not pod.deadline and pod.uid not in self._accepted]
+        for uid in self._in_doubt.keys() - {pod.uid for pod in waiting}:
+            self._note(self._in_doubt[uid], None)
         if verdicts.blockers and not self._accepted:
             # A budget that can allow nothing: no pod is lost for a drain that may never finish.
             for pod in waiting:
@@ -125,9 +138,9 @@ class _Drain:
             self._around = Surroundings(self._node.client)
             return some(blocker["summary"] for blocker in verdicts.blockers)
         self._remove_finished([pod for pod in waiting if pod.finished])
-        due = [pod for pod in waiting if not pod.finished and self._is_due(pod)]
-        for pod, refusal in zip(due, concurrently(self._evict, due)):
-            self._note(pod, refusal)
+        running = [pod for pod in waiting if not pod.finished]
+        self._refuse_returns(running)
+        self._evict([pod for pod in running if self._is_due(pod)])
         stuck = {pod.uid: pod.key for pod in self._left if _is_stuck(self._node, pod, self._stuck_after)}
         self.result.stuck = list(stuck.values())
         pending = [self._describe(pod) for pod in self._left if pod.uid not in stuck]
@@ -140,9 +153,7 @@ class _Drain:
     def _judge(self) -> _verdicts.Verdicts:
         verdicts = _verdicts.judge(self._node.pods(), self._rules, self._around)
         if any(blocker["kind"] != "budget" for blocker in verdicts.blockers):
-            blocked = Blocked(self._node.name, verdicts.blockers)
-            blocked.details["evicted"] = self.result.evicted
-            raise blocked
+            raise Blocked(self._node.name, verdicts.blockers)
         return verdicts
 
     def _remove_finished(self, pods: list[Pod]) -> None:
@@ -151,11 +162,18 @@ class _Drain:
             self._accepted.update(pod.uid for pod in pods)
             self.result.evicted += [pod.key for pod in pods[:500]]
 
+    def _refuse_returns(self, pods: list[Pod]) -> None:
+        """Or the drain would kill such a pod over and over until its time is up."""
+        self._most |= Counter(map(_family, pods))
+        for pod in pods:
+            if pod.owner and self._evictions[_family(pod)] > _RETURNS * self._most[_family(pod)]:
+                raise Blocked(self._node.name, [_verdicts.returning_blocker(pod)])
+
     def _is_due(self, pod: Pod) -> bool:
         refusal = self._refusals.get(pod.uid)
-        if refusal is None or time.monotonic() >= refusal.retry_at:
+        if refusal is None or time.monotonic() >= self._retry_at[pod.uid]:
             return True
-        for budget in self._covering(pod) if refusal.by_budget else ():
+        for budget in self._covering(pod) if refusal.kind == BUDGET else ():
             # As soon as a budget has room, try as many pods as it allows.
             key = f"{budget['namespace']}/{budget['name']}/{budget['version']}"
             if self._budget_tries[key] < budget["allows"]:
@@ -163,43 +181,32 @@ class _Drain:
                 return True
         return False
 
-    def _evict(self, pod: Pod) -> _Refusal | None:
-        body = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-        try:
-            self._node.client.request_once("POST", f"{pod.path}/eviction", body)
-        except ApiError as error:
-            return self._read_refusal(pod, error)
-        return None
+    def _evict(self, pods: list[Pod]) -> None:
+        answers = list(zip(pods, concurrently(lambda pod: _eviction.evict(self._node.client, pod), pods)))
+        for pod, refusal in answers:
+            self._note(pod, refusal)
+        for pod, refusal in answers:
+            if refusal and refusal.kind == DENIED:
+                raise FleetError(
+                    f"The eviction of {pod.key} was refused: {refusal.reason}",
+                    "lift the policy, webhook or missing permission that it names, and run it again.",
+                )
+            if refusal and refusal.kind == SEVERAL_BUDGETS:
+                # They are newer than what was fetched, and the next verdict names them.
+                self._around = Surroundings(self._node.client)
 
-    def _read_refusal(self, pod: Pod, error: ApiError) -> _Refusal | None:
-        if error.status == 404:
-            return None
-        causes = [cause.get("reason") for cause in (error.body.get("details") or {}).get("causes") or []]
-        message = one_line(error.body.get("message", error.cause), 200)
-        if "DisruptionBudget" in causes:
-            return _Refusal(message, time.monotonic() + _RETRY_AFTER, by_budget=True)
-        if "more than one PodDisruptionBudget" in message:
-            raise Blocked(
-                self._node.name, [_verdicts.budget_blocker(pod, Surroundings(self._node.client).budgets(pod))]
-            )
-        # After a 409 the watch shows whether this pod is gone; a terminating namespace deletes its pods itself.
-        if error.transient or error.status == 409 or "NamespaceTerminating" in causes:
-            return _Refusal(message, time.monotonic() + (error.retry_after or 1))
-        raise FleetError(f"The eviction of {pod.key} was refused: {message}", error.next_step)
-
-    def _note(self, pod: Pod, refusal: _Refusal | None) -> None:
+    def _note(self, pod: Pod, refusal: Refusal | None) -> None:
         if refusal is None:
             self._accepted.add(pod.uid)
             self._refusals.pop(pod.uid, None)
+            self._in_doubt.pop(pod.uid, None)
+            self._evictions[_family(pod)] += 1
             self.result.evicted.append(pod.key)
             return
-        self._refusals[pod.uid] = refusal
-        if refusal.by_budget:
+        self._refusals[pod.uid], self._retry_at[pod.uid] = refusal, time.monotonic() + refusal.pause
+        if refusal.in_doubt:
+            self._in_doubt[pod.uid] = pod
+        if refusal.kind == BUDGET:
             self._watch_budgets(pod)
 
     def _watch_budgets(self, pod: Pod) -> None:
@@ -218,6 +225,6 @@ class _Drain:
         if refusal is None or pod.deadline:
             return f"{pod.key} (terminating)"
         budgets = self._covering(pod)
-        if refusal.by_budget and budgets:
+        if refusal.kind == BUDGET and budgets:
             return f"{pod.key} (budget {budgets[0]['name']} allows {budgets[0]['allows']} disruptions)"
         return f"{pod.key} ({refusal.reason})"

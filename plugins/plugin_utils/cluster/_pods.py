@@ -15,6 +15,7 @@ DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
 OPERATOR_KINDS = ("ClusterPolicy", "NVIDIADriver", "GPUCluster")
 
 _PLUGIN_SOCKETS = "/var/lib/kubelet/device-plugins"
+_CORDON = "node.kubernetes.io/unschedulable"
 _NFD_CONTROLLERS = ("nfd-master", "nfd-gc")
 
 
@@ -46,6 +47,8 @@ class Pod:
     device_plugin: bool
     # For the operator's and NFD's controllers: their tolerations. None for every other pod.
     controller_tolerations: list[Json] | None
+    # The scheduler may put its successor on a cordoned node.
+    tolerates_cordon: bool = False
 
     @property
     def key(self) -> str:
@@ -88,6 +91,7 @@ def parse(item: Json) -> Pod:
     states = [entry.get("state") or {} for entry in status.get("containerStatuses") or []]
     selectors = [key for key in spec.get("nodeSelector") or {} if key.startswith(DEPLOY)]
     operand = selectors[0][len(DEPLOY) :] if daemon and selectors else ""
+    tolerations = spec.get("tolerations") or []
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -108,7 +112,8 @@ def parse(item: Json) -> Pod:
         scratch=_scratch(spec, containers),
         operand=operand,
         device_plugin=daemon and _is_device_plugin(item, operand),
-        controller_tolerations=spec.get("tolerations") or [] if not daemon and _is_controller(item) else None,
+        controller_tolerations=tolerations if owner.get("kind") == "ReplicaSet" and _is_controller(item) else None,
+        tolerates_cordon=any(map(_tolerates_cordon, tolerations)),
     )
 
 
@@ -131,6 +136,10 @@ def _foreign_kind(owner: Json) -> str:
     """Another API group's DaemonSet is an ordinary controller to a drain."""
     kind = str(owner.get("kind", ""))
     return f"{kind}.{owner['apiVersion'].partition('/')[0]}" if kind == "DaemonSet" else kind
+
+
+def _tolerates_cordon(toleration: Json) -> bool:
+    return toleration.get("key", "") in ("", _CORDON) and toleration.get("effect", "") in ("", "NoSchedule")
 
 
 def _requests_gpu(container: Json) -> bool:

@@ -140,6 +140,8 @@ def judge(pods: list[Pod], rules: Rules, around: Surroundings) -> Verdicts:
         if not pod.finished and not pod.deadline:
             verdicts.blockers.extend(_losses(pod, rules))
             _judge_budgets(pod, around.budgets(pod), verdicts)
+            if pod.tolerates_cordon and pod.owner_kind not in ("", "DaemonSet"):
+                verdicts.warnings.append(f"{pod.key} tolerates the cordon; the drain fails if it keeps coming back.")
     return verdicts
 
 
@@ -154,6 +156,12 @@ def budget_blocker(pod: Pod, budgets: list[Json]) -> Json:
     )
     next_step = f"have the owners of {names[0]} add a replica or relax it."
     return _blocker("budget", pod, summary, next_step, budget=names[0], disruptions_allowed=allows)
+
+
+def returning_blocker(pod: Pod) -> Json:
+    why = "it tolerates the cordon" if pod.tolerates_cordon else "its spec.nodeName passes the cordon"
+    next_step = f"keep the pods of {pod.namespace}/{pod.owner_name} off the node, or scale it down for now."
+    return _blocker("returns", pod, f"comes back to the node after every eviction: {why}", next_step)
 
 
 def next_steps(blockers: list[Json], prefix: str = "gpufleet_") -> list[str]:
@@ -212,7 +220,8 @@ def _judge_budgets(pod: Pod, budgets: list[Json], verdicts: Verdicts) -> None:
     if not budgets or pod.phase == "Pending":
         return
     budget = budgets[0]
-    if len(budgets) == 1 and (budget["allows"] or not (pod.ready or budget["spares_unready"])):
+    spends_budget = pod.ready or (budget["spares_unready"] and not 0 < budget["needs"] <= budget["healthy"])
+    if len(budgets) == 1 and (budget["allows"] or not spends_budget):
         return
     blocker = budget_blocker(pod, budgets)
     if len(budgets) > 1 or budget["never"]:

@@ -1,0 +1,224 @@
+"""Which pods a drain evicts, spares or stops at, and how it reads the Eviction API. The cases follow kubectl's."""
+
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster import _drain, _eviction, _pods, _reboot, _verdicts
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._client import ApiError
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._objects import timestamp
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._verdicts import Rules, Surroundings
+
+NOW = 1_800_000_000
+DISK, MEMORY = {}, {"medium": "Memory"}
+FORCE, DATA = {"allow_unmanaged_pods": ("*",)}, {"allow_emptydir_loss": ("*",)}
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+GPU = {"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]}
+
+
+def pod(owner="ReplicaSet/web", phase="Running", scratch=None, ready=True, group="apps", spec=None, **metadata):
+    kind, _, name = (owner or "").partition("/")
+    owners = [{"apiVersion": f"{group}/v1", "kind": kind, "name": name, "controller": True}] if owner else []
+    container = {"name": "main", "volumeMounts": [{"name": "work", "mountPath": "/work"}]}
+    volumes = [] if scratch is None else [{"name": "work", "emptyDir": scratch}]
+    identity = {"namespace": "ml", "name": "pod-1", "uid": "uid-1", "labels": {"app": "web"}}
+    return {
+        "metadata": {**identity, "ownerReferences": owners, **metadata},
+        "spec": {"nodeName": "gpu-1", "containers": [container], "volumes": volumes, **(spec or {})},
+        "status": {"phase": phase, **(READY if ready else {})},
+    }
+
+
+def budget(healthy, needs, expected, name="web", namespace="ml", observed=1, **spec):
+    status = {"currentHealthy": healthy, "desiredHealthy": needs, "expectedPods": expected}
+    return {
+        "metadata": {"namespace": namespace, "name": name, "resourceVersion": "1", "generation": 1},
+        "spec": {"selector": {"matchLabels": {"app": "web"}}, **spec},
+        "status": {**status, "disruptionsAllowed": max(0, healthy - needs), "observedGeneration": observed},
+    }
+
+
+class Cluster:
+    """Has the DaemonSet ml/agent. `error` answers every GET and eviction."""
+
+    def __init__(self, pods=(), budgets=(), nodes=("gpu-1", "cpu-1"), error=None):
+        nodes = [{"metadata": {"name": name}, "status": dict(READY)} for name in nodes]
+        self._lists = {"pods": pods, "poddisruptionbudgets": budgets, "nodes": nodes}
+        self._error = error
+        self.sent = []
+
+    def now(self):
+        return NOW
+
+    def listing(self, path, keep, **query):
+        return [keep(item) for item in self._lists[path.rpartition("/")[2]]], "1"
+
+    def get(self, path):
+        self.request_once("GET", path)
+        return {"kind": "DaemonSet"} if path == "/apis/apps/v1/namespaces/ml/daemonsets/agent" else None
+
+    def request_once(self, *request):
+        self.sent.append(request)
+        if self._error:
+            raise self._error
+
+
+def judge(item, rules=None, **cluster):
+    return _verdicts.judge([_pods.parse(item)], Rules(**(rules or {})), Surroundings(Cluster(**cluster)))
+
+
+def outcome(verdicts):
+    if verdicts.blockers:
+        return "+".join(blocker["kind"] for blocker in verdicts.blockers)
+    return ("warned" if verdicts.warnings else "evicted") if verdicts.evict else "stays"
+
+
+MIRROR = {"annotations": {"kubernetes.io/config.mirror": "x"}}
+OPERATOR = {"labels": {"app": "gpu-operator"}}
+OPERAND = {"nodeSelector": {"nvidia.com/gpu.deploy.dcgm": "true"}}
+FILTERS = {
+    "replication controller": (pod("ReplicationController/web"), {}, "evicted"),
+    "replica set": (pod(), {}, "evicted"),
+    "owner that is not the controller": (pod(ownerReferences=[{"kind": "Job", "name": "a"}]), {}, "unmanaged"),
+    "daemon": (pod("DaemonSet/agent"), {}, "stays"),
+    "daemon with emptyDir": (pod("DaemonSet/agent", scratch=DISK), {}, "stays"),
+    "finished daemon": (pod("DaemonSet/agent", "Succeeded"), {}, "evicted"),
+    "orphaned daemon": (pod("DaemonSet/gone"), {}, "unmanaged"),
+    "orphaned daemon, forced": (pod("DaemonSet/gone"), FORCE, "evicted"),
+    "orphaned daemon, terminating": (pod("DaemonSet/gone", deletionTimestamp=timestamp(NOW)), {}, "evicted"),
+    "another group's DaemonSet": (pod("DaemonSet/agent", group="apps.kruise.io"), {}, "evicted"),
+    "mirror": (pod(None, scratch=DISK, **MIRROR), {}, "stays"),
+    "job with emptyDir": (pod("Job/train", scratch=DISK), {}, "emptydir"),
+    "job with emptyDir, allowed": (pod("Job/train", scratch=DISK), DATA, "evicted"),
+    "finished job": (pod("Job/train", "Succeeded"), {}, "evicted"),
+    "finished, bare and with emptyDir": (pod(None, "Failed", DISK), {}, "evicted"),
+    "host path": (pod(spec={"volumes": [{"name": "work", "hostPath": {"path": "/a"}}]}), {}, "evicted"),
+    "bare": (pod(None), {}, "unmanaged"),
+    "bare, forced": (pod(None), FORCE, "evicted"),
+    "bare with emptyDir": (pod(None, scratch=DISK), {}, "emptydir+unmanaged"),
+    "bare with emptyDir, only forced": (pod(None, scratch=DISK), FORCE, "emptydir"),
+    "bare with emptyDir, only data allowed": (pod(None, scratch=DISK), DATA, "unmanaged"),
+    "bare with emptyDir, both": (pod(None, scratch=DISK), {**FORCE, **DATA}, "evicted"),
+    # From here on, kubectl differs or has no such case.
+    "emptyDir in memory": (pod(scratch=MEMORY), {}, "evicted"),
+    "the operator's controller": (pod(scratch=DISK, **OPERATOR), {}, "evicted"),
+    "a bare pod with the operator's label": (pod(None, scratch=DISK, **OPERATOR), {}, "emptydir+unmanaged"),
+    "orphaned operand": (pod("DaemonSet/gone", scratch=DISK, spec=OPERAND), {}, "stays"),
+    "helper": (pod(None, namespace="gpufleet", labels={_pods.HELPER_LABEL: "a"}), {}, "stays"),
+    "tolerates everything": (pod(spec={"tolerations": [{"operator": "Exists"}]}), {}, "warned"),
+    "tolerates NoExecute": (pod(spec={"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]}), {}, "evicted"),
+    "GPU scope, no GPU": (pod(None), {"scope": "gpu"}, "stays"),
+    "GPU scope, asks for one": (pod(spec=GPU), {"scope": "gpu"}, "evicted"),
+    "GPU scope, seen holding one": (pod(), {"scope": "gpu", "holders": {"uid-1"}}, "evicted"),
+    "GPU scope, daemon": (pod("DaemonSet/agent", spec=GPU), {"scope": "gpu"}, "daemonset"),
+    "GPU scope, mirror": (pod(None, spec=GPU, **MIRROR), {"scope": "gpu"}, "static"),
+}
+
+
+@pytest.mark.parametrize(("item", "rules", "expected"), FILTERS.values(), ids=FILTERS)
+def test_filters(item, rules, expected):
+    assert outcome(judge(item, rules)) == expected
+
+
+def test_a_daemon_set_that_cannot_be_read_is_an_error_even_when_forced():
+    with pytest.raises(ApiError):
+        judge(pod("DaemonSet/agent"), FORCE, error=ApiError("forbidden", 403))
+
+
+def test_the_operators_controller_stays_when_no_other_node_could_take_it():
+    assert outcome(judge(pod(**OPERATOR), nodes=["gpu-1"])) == "stays"
+
+
+def test_the_pod_that_runs_the_job_blocks_whatever_is_allowed(monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("HOSTNAME", "pod-1")
+    assert outcome(judge(pod(), {**FORCE, **DATA})) == "self"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "allows"),
+    [("ml", True), ("m*", True), ("ml/pod-*", True), ("*/pod-1", True), ("m", False), ("ml/pod", False)],
+)
+def test_consent_covers_only_what_it_names(pattern, allows):
+    assert outcome(judge(pod(None), {"allow_unmanaged_pods": (pattern,)})) == ("evicted" if allows else "unmanaged")
+
+
+def test_a_blocker_names_pod_owner_volume_mount_path_and_size_limit():
+    blockers = judge(pod(scratch={"sizeLimit": "20Gi"})).blockers
+    assert [each["summary"] for each in blockers] == [
+        "ml/pod-1 (ReplicaSet/web) would lose emptyDir work (at /work, size limit 20Gi)"
+    ]
+    assert _verdicts.next_steps(blockers)[0].endswith("-e gpufleet_allow_emptydir_loss=ml")
+
+
+TWO = [budget(2, 1, 2), budget(2, 1, 2, "other")]
+BUDGETS = {
+    "has room": (pod(), [budget(2, 1, 2)], "evicted"),
+    "is used up for now": (pod(), [budget(1, 1, 2)], "warned"),
+    "can never allow one": (pod(), [budget(2, 2, 2)], "budget"),
+    "has a stale status": (pod(), [budget(2, 2, 2, observed=0)], "warned"),
+    "several": (pod(), TWO, "several_budgets"),
+    "pending pod": (pod(phase="Pending"), TWO, "evicted"),
+    "finished pod": (pod(phase="Failed"), TWO, "evicted"),
+    "terminating pod": (pod(deletionTimestamp=timestamp(NOW)), TWO, "evicted"),
+    "empty selector": (pod(), [budget(2, 2, 2, selector={})], "budget"),
+    "null selector": (pod(), [budget(2, 2, 2, selector=None)], "evicted"),
+    "another namespace": (pod(), [budget(2, 2, 2, namespace="shop")], "evicted"),
+    "unready pod, enough others": (pod(ready=False), [budget(1, 1, 2)], "evicted"),
+    "unready pod, too few others": (pod(ready=False), [budget(0, 1, 2)], "warned"),
+    "unready pod, the only one": (pod(ready=False), [budget(0, 1, 1)], "budget"),
+    "AlwaysAllow": (pod(ready=False), [budget(0, 1, 1, unhealthyPodEvictionPolicy="AlwaysAllow")], "evicted"),
+    "AlwaysAllow, ready pod": (pod(), [budget(1, 1, 1, unhealthyPodEvictionPolicy="AlwaysAllow")], "budget"),
+}
+
+
+@pytest.mark.parametrize(("item", "budgets", "expected"), BUDGETS.values(), ids=BUDGETS)
+def test_budgets(item, budgets, expected):
+    assert outcome(judge(item, {**FORCE, **DATA}, budgets=budgets)) == expected
+
+
+def answer(status, message="", cause=None, retry_after=0):
+    return ApiError(message, status, {"message": message, "details": {"causes": [{"reason": cause}]}}, retry_after)
+
+
+ANSWERS = {
+    "accepted": (None, None),
+    "gone": (answer(404), None),
+    "budget used up": (answer(429, cause="DisruptionBudget"), ("budget", 5)),
+    "budget being processed": (answer(429, cause="DisruptionBudget", retry_after=10), ("budget", 10)),
+    "throttled": (answer(429, retry_after=2), ("passing", 2)),
+    "several budgets": (answer(500, "This pod has more than one PodDisruptionBudget"), ("several_budgets", 1)),
+    "namespace terminating": (answer(403, cause="NamespaceTerminating"), ("passing", 1)),
+    "forbidden": (answer(403, "denied the request"), ("denied", 1)),
+    "broken budget": (answer(403, "pdb disruptions allowed is negative", "DisruptionBudget"), ("denied", 1)),
+    "another pod of that name": (answer(409), ("passing", 1)),
+    "conflicts on the budget": (answer(504, retry_after=10), ("passing", 10)),
+    "no answer": (answer(0), ("passing", 1)),
+}
+
+
+@pytest.mark.parametrize(("error", "expected"), ANSWERS.values(), ids=ANSWERS)
+def test_answers_to_an_eviction(error, expected):
+    cluster = Cluster(error=error)
+    refusal = _eviction.evict(cluster, _pods.parse(pod()))
+
+    assert (refusal and (refusal.kind, refusal.pause)) == expected
+    ((verb, path, body),) = cluster.sent
+    assert (verb, path) == ("POST", "/api/v1/namespaces/ml/pods/pod-1/eviction")
+    assert body["deleteOptions"] == {"preconditions": {"uid": "uid-1"}}
+
+
+@pytest.mark.parametrize(
+    ("grace_ends", "node_ready", "holds_up"),
+    [(None, True, True), (None, False, True), (20, True, True), (20, False, False), (-100, True, False)],
+)
+def test_a_terminating_pod_holds_up_the_reboot_only_while_it_can_still_end(grace_ends, node_ready, holds_up):
+    item = pod() if grace_ends is None else pod(deletionTimestamp=timestamp(NOW + grace_ends))
+    node = SimpleNamespace(name="gpu-1", client=Cluster([item]), object={"status": READY if node_ready else {}})
+    assert bool(_drain.occupants(node)) == holds_up
+
+
+@pytest.mark.parametrize(
+    ("provider_id", "minutes"), [("aws:///a/i-0123abcd", 30), ("gce://p/z/n", 15), ("", 45), ("azure:///a", 30)]
+)
+def test_each_platform_has_its_own_time_limit(provider_id, minutes):
+    assert _reboot.Options().limit({"spec": {"providerID": provider_id}}) == minutes * 60
