@@ -75,9 +75,13 @@ class ActionModule(FleetAction):
             except FleetError as error:
                 run.put("problems", name, {"cause": error.cause, "next_step": error.next_step})
 
-    def _confirm(self, run: Run) -> None:
-        if run.errors:
-            return
+    def _confirm(self, run: Run) -> Json:
+        if not run.errors:
+            self._show_and_ask(run)
+        resumes = any((run.get("intents", name) or {})["resumed"] for name in run.having("intents"))
+        return {"confirmed": run.confirmed, "resumes": resumes}
+
+    def _show_and_ask(self, run: Run) -> None:
         with self._recorded(run):
             try:
                 _confirm.complete_plan(run, lambda: self.client, self.settings)

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,6 +40,12 @@ def live_lines(subject: str) -> Say:
     return lambda text: show(f"{subject} [{duration(time.monotonic() - started)}] {one_line(text, 1000)}")
 
 
+def _collect_less_garbage() -> None:
+    """A worker's collector would walk all that it inherited from Ansible, and every page of a list as it is parsed."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
 class FleetAction(ActionBase):
     OPTIONS: ClassVar[dict[str, Any]] = {}
 
@@ -53,6 +60,7 @@ class FleetAction(ActionBase):
         result = super().run(tmp, task_vars)
         self.variables = task_vars or {}
         _process.end_with_controller()
+        _collect_less_garbage()
         try:
             self.args = self._validated()
             return {**result, "changed": False, **self.act(self.args)}

@@ -27,7 +27,9 @@ def find(client: Client, selector: str | None, also: Collection[Any] = ()) -> li
     """The `gpu_node` variable of each GPU node, and of the nodes named in `also`."""
     drivers: dict[str, list[_pods.Pod]] = {}
     nodes = _nodes.list_all(client, selector)
-    for pod in client.listing(PODS, _pods.parse, labelSelector=_pods.DRIVER_SELECTOR)[0]:
+    # From the server's cache: a fresh answer may cost it a read of every pod, and no job acts on this one.
+    found = client.request("GET", PODS, labelSelector=_pods.DRIVER_SELECTOR, resourceVersion=0)
+    for pod in map(_pods.parse, found.get("items") or []):
         drivers.setdefault(pod.node, []).append(pod)
     return [
         _describe(node, drivers.get(name_of(node), []))

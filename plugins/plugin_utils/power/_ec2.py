@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import re
 import sys
 from collections.abc import Iterator
@@ -48,6 +50,22 @@ def locate(target: Target) -> tuple[str, str | None]:
             return match["id"], target.labels[label]
     from_zone = _REGION.match(match["zone"] or "")
     return match["id"], from_zone[0] if from_zone else None
+
+
+def preload() -> None:
+    """Import boto3 and parse its description of EC2, which together cost more than all else in a node's plan."""
+    importlib.import_module("boto3")
+    for part in ("service-2", "endpoint-rule-set-1"):
+        _data_loader().load_service_model("ec2", part, api_version=None)
+    _data_loader().load_data_with_path("endpoints")
+
+
+@functools.cache
+def _data_loader() -> Any:
+    """It keeps what it has parsed."""
+    import botocore.session
+
+    return botocore.session.get_session().get_component("data_loader")
 
 
 class Ec2:
@@ -135,6 +153,7 @@ class Ec2:
     def _client(self, service: str, attempts: int = 3) -> Any:
         try:
             import boto3
+            import botocore.session
             from botocore.config import Config
         except ImportError:
             raise missing_library(self._target.name, self.name, "boto3", sys.executable) from None
@@ -144,7 +163,10 @@ class Ec2:
             retries={"mode": "standard", "total_max_attempts": attempts},
         )
         with self._calling(f"setting up the {service} client"):
-            self._session = self._session or boto3.session.Session(region_name=self._region)
+            if self._session is None:
+                core = botocore.session.get_session()
+                core.register_component("data_loader", _data_loader())
+                self._session = boto3.session.Session(botocore_session=core, region_name=self._region)
             return self._session.client(service, endpoint_url=self._target.endpoint_url or None, config=config)
 
     @contextmanager

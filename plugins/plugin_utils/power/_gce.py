@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import sys
@@ -30,6 +31,10 @@ _RESET = "compute.instances.reset"
 _TIMEOUT = CONNECT_TIMEOUT + READ_TIMEOUT
 _OPERATION_TIMEOUT = 120
 _POLL_INTERVAL = 1
+
+
+def preload() -> None:
+    importlib.import_module("google.cloud.compute_v1")
 
 
 class Gce:

@@ -20,8 +20,10 @@ from ..jobs import _cleanup, _drain_reboot
 from ..jobs._job import Job
 from ..operator import _removal
 from ..report._model import NodeReport
-from . import _selection
+from . import _preload, _selection
 from ._store import Run
+
+_MAY_REBOOT = ("cleanup", "drain_reboot", "mig_disable", "repair")
 
 
 def start(job: Job, settings: Settings, check_mode: bool) -> Run:
@@ -52,6 +54,8 @@ def survey(run: Run, job: Job, client: Client, settings: Settings, hosts: _selec
     run.cluster = {"now": client.now(), "busy": [], "kured": []}
     if job.steps:
         _prepare_for_changes(run, job, client, settings)
+    if job.name in _MAY_REBOOT and settings.reboot != "never":
+        _preload.ask_for((nodes[name] for name in names), settings.reboot_method)
     pods = _pods.by_node(client, names)
     for host, name in run.nodes.items():
         run.put("sights", name, {"node": nodes[name], "pods": [vars(pod) for pod in pods[name]]})

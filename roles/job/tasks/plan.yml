@@ -6,6 +6,10 @@
   run_once: true
   register: __job_survey
 
+- name: Load the cloud's library once for all nodes # noqa: run-once[task]
+  gpufleet.ops._preload:
+  run_once: true
+
 - name: Plan each node
   gpufleet.ops._job:
     phase: plan
@@ -16,3 +20,4 @@
     phase: confirm
     run: "{{ __job_survey.run }}"
   run_once: true
+  register: __job_plan

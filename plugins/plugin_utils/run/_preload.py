@@ -1,0 +1,38 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Loads a cloud's library in Ansible's main process, so that the workers inherit it.
+
+Otherwise each node pays for it twice, in its plan and while it is cordoned: seconds of CPU for Google's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .. import _process
+from .._files import write_whole
+from ..cluster import _nodes
+from ..cluster._objects import Json
+from ..power import _ec2, _gce
+
+_LOADERS = {"ec2": _ec2.preload, "gce": _gce.preload}
+_METHODS = {"eks": "ec2", "gke": "gce"}
+
+
+def ask_for(nodes: Iterable[Json], method: str) -> None:
+    """In a worker: note the libraries that reboots of these nodes are likely to need."""
+    methods = {_METHODS.get(_nodes.platform(node), "") if method == "auto" else method for node in nodes}
+    write_whole(_note(), " ".join(methods & _LOADERS.keys()))
+
+
+def load() -> None:
+    """In the main process. It opens no connection and reads no credentials."""
+    for method in _note().read_text().split() if _note().exists() else ():
+        with suppress(Exception):  # The plan meets the same fault, and reports it.
+            _LOADERS[method]()
+
+
+def _note() -> Path:
+    return _process.scratch_dir() / "gpufleet-preload"
