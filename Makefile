@@ -57,7 +57,8 @@ lint: $(VENV)
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	PATH="$$PWD/.venv/bin:$$PATH" ANSIBLE_INVENTORY=inventory/bare_metal.example.yml \
-		ansible-lint --offline --profile production --exclude tests/lab/chart tests/benchmarks/playbooks .venv .tools .lab
+		ansible-lint --offline --profile production --exclude tests/lab/chart tests/benchmarks/playbooks examples/awx \
+		.venv .tools .lab
 
 lab-up: $(VENV)
 	@$(LAB) up --scenario $(SCENARIO) $(if $(NODES),--nodes $(NODES))

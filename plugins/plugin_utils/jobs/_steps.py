@@ -55,8 +55,10 @@ def stop_driver(work: Work) -> None:
 def revert_runtime(work: Work) -> None:
     work.begin("take the toolkit out of the container runtime", touches=True)
     result = remove_toolkit(work.host, work.settings)
-    for file in result["files"]:
-        work.node.say(f"{file['action']} {file['path']}" + (f" (backup: {file['backup']})" if file["backup"] else ""))
+    if result["files"]:
+        files = some((f"{file['action']} {file['path']}" for file in result["files"]), 6)
+        backups = [file["backup"].removesuffix(file["path"]) for file in result["files"] if file["backup"]]
+        work.node.say(files + (f"; backups are in {backups[0]}" if backups else ""))
     work.report.warnings += [f"{kept['path']} stays: {kept['reason']}." for kept in result["kept"]]
 
 

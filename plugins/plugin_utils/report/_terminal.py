@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 
 from .._text import command, count, duration, one_line, some
@@ -113,13 +114,27 @@ def _operator_plan(operator: Json) -> Iterator[str]:
         yield "The GPU Operator is not installed."
         return
     yield f"GPU Operator (installed as: {operator['form']})"
-    by_reason: dict[tuple[str, str, str], list[str]] = {}
-    for verb, key in (("removes:", "removed"), ("keeps:  ", "kept")):
-        for item in operator[key]:
-            name = f"{item['namespace']}/{item['name']}" if item["namespace"] else item["name"]
-            by_reason.setdefault((verb, item["kind"], item["reason"]), []).append(name)
-    for (verb, kind, reason), names in by_reason.items():
-        yield f"  {verb} {kind} {some(names, 6)}" + ("" if reason == "the operator's" else f": {reason}")
+    parts = Counter(item["kind"] for item in operator["removed"] if item["reason"] == "the operator's")
+    marked = [item["name"] for item in operator["removed"] if item["kind"] == "NodeLabels"]
+    notable = [
+        item for item in operator["removed"] if item["kind"] != "NodeLabels" and item["reason"] != "the operator's"
+    ]
+    yield from _by_reason("removes:", notable)
+    if parts:
+        kinds = some((f"{number} {kind}" for kind, number in parts.most_common()), 4)
+        yield f"  removes: {count(sum(parts.values()), 'more object')} of its own, which the report lists: {kinds}"
+    if marked:
+        yield f"  removes: the operator's labels from {some(marked, 6)}"
+    yield from _by_reason("keeps:  ", operator["kept"])
+
+
+def _by_reason(verb: str, items: list[Json]) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for item in items:
+        name = f"{item['namespace']}/{item['name']}" if item["namespace"] else item["name"]
+        groups.setdefault((item["kind"], item["reason"]), []).append(name)
+    for (kind, reason), names in groups.items():
+        yield f"  {verb} {kind} {some(names, 6)}: {reason}"
 
 
 def _operator_outcome(report: Json) -> list[str]:
@@ -147,13 +162,18 @@ def _table(nodes: list[Json]) -> Iterator[str]:
     rows = [node for node in nodes if node["status"] != _model.SKIPPED]
     width = max((len(node["name"]) for node in rows), default=0)
     for node in rows:
-        code = f"{node['cause']['code']}: " if node["cause"] and node["status"] == _model.UNHEALTHY else ""
-        yield f"{node['name']:<{width}}  {node['status']:<11}  {code}{node['summary']}".rstrip()
+        yield f"{node['name']:<{width}}  {node['status']:<11}  {_cause(node)}{node['summary']}".rstrip()
         if node["next_step"]:
             yield f"{'':<{width}}  {'':<11}  next: {node['next_step']}"
     skipped = [node for node in nodes if node["status"] == _model.SKIPPED]
     if skipped:
         yield f"{some(node['name'] for node in skipped)}: {skipped[0]['summary']} Next: {skipped[0]['next_step']}"
+
+
+def _cause(node: Json) -> str:
+    if node["cause"] and node["status"] == _model.DONE and node["remedies"]:
+        return f"{node['cause']['code']}, cured by {', then '.join(node['remedies'])}. "
+    return f"{node['cause']['code']}: " if node["cause"] and node["status"] == _model.UNHEALTHY else ""
 
 
 def _next_steps(report: Json, held: list[Json]) -> Iterator[str]:
