@@ -1,0 +1,191 @@
+"""The main job, on a plain Helm install."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from lab.scenario import Node, Scenario, Workload
+from lab.scenarios import gpu_node, healthy, wedged_uvm
+from lab.tools import CHECKOUT
+
+GO = {"gpufleet_confirm": "lab"}
+CHANGES = ("cordon", "uncordon", "reboot", "driver_stopped")
+KINDS = "DaemonSet Deployment Pod ClusterRole ClusterRoleBinding RuntimeClass CustomResourceDefinition Namespace"
+FOREIGN_CRD = {
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "nicclusterpolicies.mellanox.nvidia.com"},
+    "spec": {
+        "group": "mellanox.nvidia.com",
+        "scope": "Cluster",
+        "names": {"plural": "nicclusterpolicies", "kind": "NicClusterPolicy"},
+        "versions": [
+            {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+        ],
+    },
+}
+
+
+def install_foreign_release(lab, folder):
+    """Its name holds the operator's, to catch a match by substring."""
+    (folder / "templates").mkdir(parents=True)
+    (folder / "Chart.yaml").write_text("{apiVersion: v2, name: gpu-operator-dashboards, version: 1.0.0}")
+    (folder / "templates" / "map.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: dashboards}}")
+    lab.helm("install", "gpu-operator-dashboards", folder, "-n", "monitoring", "--create-namespace")
+
+
+def traces_of_the_operator(lab):
+    found = [
+        f"{kind} {item['metadata']['name']}"
+        for kind in KINDS.split()
+        for item in lab.api.list(kind)
+        if any(word in item["metadata"]["name"] for word in ("nvidia", "gpu-operator", "feature", "gpu-feature"))
+        and item["metadata"]["name"] != FOREIGN_CRD["metadata"]["name"]
+    ]
+    for node in lab.api.list("Node"):
+        keys = [*node["metadata"]["labels"], *node["metadata"].get("annotations", {})]
+        found += [
+            key for key in keys if any(word in key for word in ("nvidia.com/", "feature.node", "nfd.", "gpufleet"))
+        ]
+    record = os.environ.get("GPUFLEET_OPERATOR_OBJECTS")
+    for each in json.loads(Path(record).read_text())["objects"] if record else ():
+        found += [each] if lab.api.get(each["kind"], each["name"], each.get("namespace")) else []
+    return found
+
+
+def snapshot(lab):
+    """All that a job could change, less its own helper pods."""
+    nodes = [(n["spec"], n["metadata"]["labels"], n["metadata"].get("annotations")) for n in lab.api.list("Node")]
+    objects = [
+        (item["metadata"]["uid"], item["metadata"].get("deletionTimestamp"))
+        for kind in [*KINDS.split(), "Lease", "Secret"]
+        for item in lab.api.list(kind)
+        if item["metadata"].get("namespace") not in ("kube-node-lease", "kube-system")
+        and "gpufleet.ops/helper" not in item["metadata"].get("labels", {})
+    ]
+    return nodes, objects, {name: lab.host(name).modules() for name in lab.nodes}, lab.log.find(CHANGES)
+
+
+def test_cleanup_leaves_four_kinds_of_node_ready_for_a_reinstall(start_lab, tmp_path):
+    lab = start_lab("wedged-uvm")
+    install_foreign_release(lab, tmp_path / "chart")
+    lab.api.create(FOREIGN_CRD)
+    lab.cordon("gpu-clean")
+    lab.log.clear()
+    bystanders = {pod["metadata"]["uid"] for name in ("gpu-clean", "gpu-host") for pod in lab.pods(name, None, "shop")}
+    host_modules = lab.host("gpu-host").modules()
+    assert traces_of_the_operator(lab)
+
+    result = lab.play("cleanup.yml", vars={**GO, "gpufleet_max_unavailable": 2})
+
+    assert result.rc == 0, result.output
+    assert lab.log.reboots() == {"gpu-wedged": 1, "gpu-held": 1}
+    assert [event.pods for event in lab.log.find("reboot")] == [[], []]
+    assert lab.log.most_cordoned() <= 2
+    for name in ("gpu-clean", "gpu-held", "gpu-host"):
+        workload_gone = lab.log.find("pod_ended", node=name, namespace="ml")[0]
+        assert workload_gone.index < lab.log.find("pod_deleting", node=name, role="operand")[0].index
+    for name in ("gpu-wedged", "gpu-clean", "gpu-held"):
+        last_operand = lab.log.find("pod_ended", node=name, role="operand")[-1]
+        assert last_operand.index < lab.log.find("pod_deleting", node=name, role="driver")[0].index
+        assert lab.host(name).modules() == {}
+    assert lab.host("gpu-host").modules() == host_modules != {}
+
+    assert traces_of_the_operator(lab) == []
+    assert lab.helm("list", "--all-namespaces", "--short").stdout.split() == ["gpu-operator-dashboards"]
+    assert lab.api.get("CustomResourceDefinition", FOREIGN_CRD["metadata"]["name"])
+    assert lab.cordoned() == {"gpu-clean"}
+    assert len(bystanders) == 2
+    assert not lab.log.find("pod_deleting", uid=tuple(bystanders))
+    assert result.report["operator_removed"] is True
+    lab.wait_until(lambda: not lab.pods(namespace="gpufleet"), "the helper pods to go")
+
+    before = snapshot(lab)
+    again = lab.play("playbooks/cleanup.yml")
+    assert again.rc == 0, again.output
+    assert (again.report["changed"], again.report["counts"]) == (False, {"unchanged": 4})
+    assert "changed=1" not in again.output
+    assert snapshot(lab) == before
+
+    lab.install_operator()
+    lab.wait_green()
+
+
+def test_it_finishes_after_a_removal_by_hand_that_left_the_namespace_terminating(start_lab):
+    scenario = wedged_uvm()
+    lab = start_lab(scenario.but(nodes=[scenario.node("gpu-wedged"), scenario.node("cpu-1")], workloads=[]))
+    lab.helm("uninstall", "gpu-operator", "-n", "gpu-operator")
+    lab.wait_until(lambda: lab.statuses(namespace="gpu-operator") == ["Terminating"], "all but the wedged pod to end")
+    for crd in lab.api.list("CustomResourceDefinition"):
+        lab.api.delete("CustomResourceDefinition", crd["metadata"]["name"])
+    lab.api.delete("Namespace", "gpu-operator")
+
+    result = lab.play("cleanup.yml", vars=GO)
+
+    assert result.rc == 0, result.output
+    assert lab.log.reboots() == {"gpu-wedged": 1}
+    assert lab.host("gpu-wedged").modules() == {}
+    assert (traces_of_the_operator(lab), lab.cordoned()) == ([], set())
+    lab.install_operator()
+    lab.wait_green()
+
+
+def test_nothing_changes_in_check_mode_or_without_the_right_confirmation(start_lab):
+    lab = start_lab(healthy(1))
+    before = snapshot(lab)
+
+    checked = lab.play("cleanup.yml", "--check", vars=GO)
+    unconfirmed = lab.play("cleanup.yml")
+    mistaken = lab.play("cleanup.yml", vars={"gpufleet_confirm": "production"})
+
+    assert snapshot(lab) == before
+    assert checked.rc == 0, checked.output
+    for text in (
+        f"cleanup on lab ({lab.control_plane.url})",
+        "gpu-1  (eks; driver: operator)",
+        "only if needed, by ec2",
+        "ml/train-gpu-1-",
+        "shop/web-gpu-1-",
+        "HelmRelease gpu-operator/gpu-operator",
+        "clusterpolicies.nvidia.com",
+        "Namespace gpu-operator",
+    ):
+        assert text in checked.output
+        assert text in unconfirmed.output
+    assert (checked.report["changed"], checked.report["operator_removed"]) == (False, False)
+    assert unconfirmed.rc == mistaken.rc == 2
+    assert "-e gpufleet_confirm=lab" in " ".join(unconfirmed.output.split())
+    assert "production" in mistaken.report["errors"][0]["cause"]
+
+
+def test_one_node_that_also_runs_the_operator_from_a_clone_with_spaces_in_its_path(start_lab, tmp_path):
+    """As an admin with no RBAC applied, so that the job has to make its own namespace."""
+    node = gpu_node("only", "eks", wedge_on_unload=True)
+    lab = start_lab(Scenario([node], workloads=[Workload("web", "only")], release="gpus", namespace="nv"), admin=True)
+    clone = tmp_path / "my gpu tools"
+    shutil.copytree(CHECKOUT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "tests", "gpufleet-reports"))
+
+    result = lab.play("cleanup.yml", vars=GO, cwd=clone)
+
+    assert result.rc == 0, result.output
+    assert lab.log.reboots() == {"only": 1}
+    assert (traces_of_the_operator(lab), lab.cordoned(), lab.api.get("Namespace", "nv")) == ([], set(), None)
+    lab.wait_until(lambda: lab.statuses(app="web") == ["Running"], "the workload to return")
+
+
+def test_with_no_gpu_node_it_removes_the_operator_and_with_no_operator_it_does_nothing(start_lab):
+    lab = start_lab(Scenario([Node("cpu-1")]))
+
+    result = lab.play("cleanup.yml", vars=GO)
+
+    assert result.rc == 0, result.output
+    assert (traces_of_the_operator(lab), result.report["nodes"]) == ([], [])
+
+    lab.add_node(gpu_node("gpu-own", "eks", driver="host"), gpu_node("gpu-blank", "eks"))
+    lab.wait_until(lambda: not any(node["spec"].get("taints") for node in lab.api.list("Node")), "the new nodes")
+    before = snapshot(lab)
+    result = lab.play("cleanup.yml")
+
+    assert result.rc == 0, result.output
+    assert result.report["counts"] == {"unchanged": 2}
+    assert snapshot(lab) == before
