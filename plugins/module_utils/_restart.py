@@ -38,9 +38,10 @@ if os.read(0, 2) != b"go":
 select.select([0], [], [], 10)  # until the module has exited
 time.sleep(1)  # and its answer has left the node
 if shutdown:
-    with contextlib.suppress(OSError):
-        subprocess.Popen(shutdown, stdin=subprocess.DEVNULL)
-    time.sleep(force_after)
+    deadline = time.monotonic() + force_after
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):  # the last sweep would wait 3 minutes for a zombie
+        subprocess.Popen(shutdown, stdin=subprocess.DEVNULL).wait(force_after)
+    time.sleep(max(0, deadline - time.monotonic()))
 for key in (b"s", b"u", b"b"):  # sync and remount read-only, which finish in the background; then restart
     with contextlib.suppress(OSError):
         os.write(trigger, key)

@@ -1,9 +1,12 @@
 """_host_restart, run for real in a stand-in node's sandbox."""
 
+import json
 import shutil
 import time
+from pathlib import Path
 
 import pytest
+from lab.waiting import wait_until
 
 
 def request_within(host, seconds):
@@ -40,6 +43,18 @@ def test_a_hung_shutdown_is_forced(make_host, run_module, view, cgroups):
     shutdown, forced = host.take_events()
     assert (shutdown["kind"], forced["kind"]) == ("shutdown", "sysrq_reboot")
     assert forced["time"] - shutdown["time"] > 2
+
+
+def test_the_watcher_leaves_no_zombie_for_the_shutdown_to_wait_for(make_host, run_module):
+    host = make_host(shutdown_hangs=True)
+    run_module(host, "_host_restart", {"mode": "graceful", "boot_id": host.boot_id})
+    wait_until(lambda: "shutdown" in kinds(host), "the shutdown")
+    (note,) = host.root.glob(".lab/sandboxes/*.json")
+    processes = Path(f"/proc/{json.loads(note.read_text())['child-pid']}/root/.lab/proc")
+
+    wait_until(lambda: len(list(processes.glob("[0-9]*"))) == 2, "only PID 1 and the watcher to be left", 30)
+
+    assert sorted(file.read_text()[0] == "@" for file in processes.glob("[0-9]*/cmdline")) == [False, True]
 
 
 def test_reset_flushes_and_needs_no_systemd(make_host, run_module):

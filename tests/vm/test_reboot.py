@@ -6,6 +6,7 @@ import pytest
 from lab.vm.guest import PATIENCE
 
 LAST_SWEEP, HANG = "Sending SIGKILL to remaining processes", "nvidia: hanging"
+HELD_UP = "Waiting for process"
 ORDERLY, FORCED = "reboot: Restarting system", "sysrq: Resetting"
 # The shutdown must get as far as the driver before it is forced, also on a busy machine.
 FORCE_AFTER = 30
@@ -28,7 +29,7 @@ def reboot_once(lab, via, **variables) -> list[str]:
     # No process is left either, so nothing can reboot it again later.
     lab.wait_for_no_leftovers()
     assert len(guest.boots()) == boot + 1
-    return guest.said(boot, LAST_SWEEP, HANG, ORDERLY, FORCED)
+    return guest.said(boot, HELD_UP, LAST_SWEEP, HANG, ORDERLY, FORCED)
 
 
 @both_ways
