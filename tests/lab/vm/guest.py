@@ -21,9 +21,11 @@ PATIENCE = 300
 _API_SERVER = "10.0.2.100:6443"
 _KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rw rootwait console=ttyS0 printk.devkmsg=on systemd.log_color=0 systemd.hostname={name} "
-    # The first two only cost time here. The rest keep a starved virtual CPU from being taken for a broken one.
-    "mitigations=off apparmor=0 no_timer_check nowatchdog tsc=reliable nvme_core.io_timeout=600 "
-    "systemd.default_timeout_start_sec=600"
+    # The first four only cost time here. The rest keep a starved virtual CPU from being taken for a broken one.
+    "mitigations=off apparmor=0 audit=0 init_on_alloc=0 no_timer_check nowatchdog tsc=reliable nvme_core.io_timeout=600 "
+    "systemd.default_timeout_start_sec=600 "
+    # Go's runtime would otherwise spend much of that CPU on collecting garbage and interrupting itself.
+    "systemd.setenv=GOGC=400 systemd.setenv=GODEBUG=asyncpreemptoff=1"
 )
 # Where the node's own services keep their state.
 _COME_AND_GO = (
@@ -64,7 +66,7 @@ class Guest:
         # fmt: off
         command = [
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio",
-            "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "2048",
+            "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "2048",
             "-kernel", "vmlinuz", "-append", _KERNEL_ARGUMENTS.format(name=self.name),
             "-drive", "file=disk.raw,format=raw,if=none,id=root,snapshot=on", "-device", "nvme,drive=root,serial=root",
             "-drive", "file=settings.tar,format=raw,if=virtio,readonly=on",
