@@ -1,0 +1,115 @@
+"""The documentation agrees with the code."""
+
+import ast
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible_collections.gpufleet.ops.plugins.plugin_utils import _settings
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._kubeconfig import CONNECTION_OPTIONS
+from lab.tools import CHECKOUT
+
+PLUGINS = "ansible_collections.gpufleet.ops.plugins"
+MODULES = sorted(file.stem for file in (CHECKOUT / "plugins" / "modules").glob("*.py"))
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+
+
+def ansible_doc(kind, *names):
+    command = [Path(sys.executable).with_name("ansible-doc"), "--json", "-t", kind]
+    env = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+    names = [f"gpufleet.ops.{name}" for name in names]
+    done = subprocess.run([*command, *names], cwd=CHECKOUT, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return {name.rpartition(".")[2]: text for name, text in json.loads(done.stdout).items()}
+
+
+@pytest.fixture(scope="module")
+def docs():
+    return ansible_doc("module", *MODULES)
+
+
+def real_options(name, monkeypatch):
+    if (CHECKOUT / "plugins" / "action" / f"{name}.py").exists():
+        options = getattr(importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule, "OPTIONS", None)
+        return {} if options is None else {**CONNECTION_OPTIONS, **options}
+
+    def stop(argument_spec, **_):
+        raise SystemExit(argument_spec)
+
+    module = importlib.import_module(f"{PLUGINS}.modules.{name}")
+    monkeypatch.setattr(module, "AnsibleModule", stop)
+    with pytest.raises(SystemExit) as stopped:
+        module.main()
+    return stopped.value.code
+
+
+def shape(options):
+    return {
+        name: (spec["type"], spec.get("default"), bool(spec.get("required")), sorted(spec.get("choices", ())))
+        for name, spec in options.items()
+    }
+
+
+def tasks_of(items):
+    return [task for item in items for task in (tasks_of(item["tasks"]) if "tasks" in item else [item])]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_modules_text_has_its_real_options_and_examples_that_use_them(name, docs, monkeypatch):
+    options = real_options(name, monkeypatch)
+    assert shape(docs[name]["doc"].get("options", {})) == shape(options)
+    calls = [task for task in tasks_of(yaml.safe_load(docs[name]["examples"])) if f"gpufleet.ops.{name}" in task]
+    assert calls
+    for task in calls:
+        assert set(task[f"gpufleet.ops.{name}"] or {}) <= set(options)
+    assert name.startswith("_") or docs[name]["return"]
+
+
+def test_each_public_module_is_in_one_action_group():
+    groups = yaml.safe_load((CHECKOUT / "meta" / "runtime.yml").read_text())["action_groups"]
+    assert sorted(name for names in groups.values() for name in names) == [n for n in MODULES if n[0] != "_"]
+
+
+@pytest.mark.parametrize(("kind", "name"), [("connection", "node_pod"), ("inventory", "gpu_nodes")])
+def test_a_plugin_documents_each_option_that_it_reads(kind, name):
+    text = ansible_doc(kind, name)[name]
+    calls = ast.walk(ast.parse((CHECKOUT / "plugins" / kind / f"{name}.py").read_text()))
+    read = {
+        call.args[0].value
+        for call in calls
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "get_option"
+        if isinstance(call.args[0], ast.Constant)
+    }
+    assert read
+    assert {*read, *CONNECTION_OPTIONS} - {"api_key"} <= set(text["doc"]["options"])
+    assert yaml.safe_load(text["examples"])
+
+
+def test_the_roles_specs_and_the_manual_list_each_variable_once_with_its_real_default():
+    roles = sorted(folder.name for folder in (CHECKOUT / "roles").iterdir())
+    specs = ansible_doc("role", *roles)
+    options = [name for role in roles for name in specs[role]["entry_points"]["main"]["options"]]
+    rows = re.findall(r"^\| `(gpufleet_\w+)` \|([^|]*)\|", (CHECKOUT / "docs" / "variables.md").read_text(), re.M)
+
+    assert sorted(name for name in options if name.startswith("gpufleet_")) == sorted(_settings.VARIABLES)
+    assert sorted(name for name, _default in rows) == sorted(_settings.VARIABLES)
+    for name, shown in rows:
+        real = getattr(_settings.Settings(), name.removeprefix("gpufleet_"), None)
+        if real not in (None, "", ()):
+            assert shown.strip() == f"`{str(real).lower()}`", name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_names_only_files_and_variables_that_exist(page):
+    text = page.read_text()
+    links = [link for link in re.findall(r"\]\(([^)#]+)", text) if "://" not in link]
+    paths = re.findall(r"(?<![\w./-])((?:playbooks|examples|tests|docs|inventory)/[\w./-]+\.(?:yml|json|py|md))", text)
+    missing = [link for link in links if not (page.parent / link).exists()]
+    assert missing + [path for path in paths if not (CHECKOUT / path).exists()] == []
+    assert set(re.findall(r"\bgpufleet_[a-z_]+\b", text)) <= {*_settings.VARIABLES, "gpufleet_report"}
