@@ -198,6 +198,8 @@ class Client:
             headers = urllib3.response.HTTPHeaderDict(credentials.headers)
             headers["User-Agent"] = "gpufleet.ops"
             headers["Accept"] = accept or "application/json"
+            if "limit" in query:
+                headers["Accept-Encoding"] = "gzip"
             headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
             try:
                 response = credentials.pool.request_encode_url(

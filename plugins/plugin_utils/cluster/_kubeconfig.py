@@ -158,7 +158,7 @@ def _from_files(source: Any, wanted: str | None) -> tuple[str, dict[str, Any], d
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.safe_load(path.read_bytes()) or {}
+        document = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
     except OSError as error:
         raise FleetError(f"The kubeconfig {path} cannot be read: {error.strerror}.", _NEXT) from None
     except yaml.YAMLError as error:  # Its own text quotes the file, which holds secrets.

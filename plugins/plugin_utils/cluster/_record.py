@@ -21,7 +21,7 @@ _REBOOT_FIELDS = ("state", "purpose", "boot_id", "machine")
 _INSIDE = {
     "annotations_before": {str: (str, type(None))},
     "labels_before": {str: (str, type(None))},
-    "expected": {"resources": {str: int}, "labels": [str]},
+    "expected": {"resources": {str: int}, "total": int, "labels": [str]},
     "reboot": {**dict.fromkeys(_REBOOT_FIELDS, str), "at": int, "last_start": (int, float)},
     "reboots": [str],
     "faults": [dict],

@@ -63,7 +63,7 @@ def obstacles(
     rest = _verdicts.judge(pods if intent["all_pods"] else [], settings.rules("all"), around)
     gpu_pods = {pod.uid for pod in first.evict}
     report.to_evict = [pod.key for pod in first.evict][:MOST_PODS]
-    others = sorted((pod for pod in rest.evict if pod.uid not in gpu_pods), key=lambda pod: pod.finished)
+    others = [pod for pod in rest.evict if pod.uid not in gpu_pods and not pod.finished]
     report.to_evict_for_reboot = [pod.key for pod in others][:MOST_PODS]
     report.warnings = list(dict.fromkeys([*report.warnings, *first.warnings, *rest.warnings]))
     return [*blockers, *first.blockers, *(blocker for blocker in rest.blockers if blocker not in first.blockers)]
