@@ -25,11 +25,11 @@ def run(folder, small):
             "k8s_drain": lambda: _peers.play(lab, "stock_drain.yml", "-i", f"{NODE},"),
         }
         times = {name: [] for name in drains}
-        for _ in range(rounds):
-            for name, drain in drains.items():
-                times[name].append(drain().wait())
-                require(lab.cordoned() == {NODE} and not lab.pods(NODE), f"{name} did not drain the node")
-                _refill(lab, workload)
+        # kubectl's time is set by its own limit of five requests a second, and hardly varies.
+        for name in ["kubectl", *["ours", "k8s_drain"] * rounds]:
+            times[name].append(drains[name]().wait())
+            require(lab.cordoned() == {NODE} and not lab.pods(NODE), f"{name} did not drain the node")
+            _refill(lab, workload)
     for name, each in times.items():
         note(f"{name}: {', '.join(f'{seconds:.1f}' for seconds in each)} s")
     ours, by_kubectl, by_module = map(statistics.median, times.values())
