@@ -22,8 +22,8 @@ _API_SERVER = "10.0.2.100:6443"
 _KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rw rootwait console=ttyS0 printk.devkmsg=on systemd.log_color=0 systemd.hostname={name} "
     # The first four only cost time here. The rest keep a starved virtual CPU from being taken for a broken one.
-    "mitigations=off apparmor=0 audit=0 init_on_alloc=0 no_timer_check nowatchdog tsc=reliable nvme_core.io_timeout=600 "
-    "systemd.default_timeout_start_sec=600 "
+    "mitigations=off apparmor=0 audit=0 init_on_alloc=0 no_timer_check nowatchdog tsc=reliable "
+    "nvme_core.io_timeout=600 systemd.default_timeout_start_sec=600 "
     # Go's runtime would otherwise spend much of that CPU on collecting garbage and interrupting itself.
     "systemd.setenv=GOGC=400 systemd.setenv=GODEBUG=asyncpreemptoff=1"
 )
@@ -32,9 +32,11 @@ _COME_AND_GO = (
     *(f"/run/{name}" for name in ("cni-ipam", "containerd", "credentials", "log", "mount", "netns", "systemd", "user")),
     *(f"/var/lib/{name}" for name in ("cni", "containerd", "kubelet", "systemd")),
     *(f"/var/log/{name}" for name in ("containers", "journal", "pods")),
+    "*/tmp/systemd-private-*",
 )
+_SKIPPED = " -o ".join(f"-path '{folder}'" for folder in _COME_AND_GO)
 _LIST_CONTENTS = f"""
-find / /run -xdev '(' {" -o ".join(f"-path {folder}" for folder in _COME_AND_GO)} ')' -prune -o -printf 'file %p\\n'
+find / /run -xdev '(' {_SKIPPED} ')' -prune -o -printf 'file %p\\n'
 cut -d ' ' -f 5 /proc/1/mountinfo | grep -v -e ^/run/user -e ^/run/credentials -e binfmt_misc | sed 's/^/mount /'
 grep -lsx -e 0::/ -e '0::/kubepods.*' /proc/[0-9]*/cgroup | sed 's/cgroup$/cmdline/' |
     xargs grep -shzm 1 '' | tr '\\0' '\\n' | sed 's/^/process /'
