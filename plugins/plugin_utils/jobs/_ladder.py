@@ -48,7 +48,7 @@ def next_remedy(cause: Json, tried: Sequence[str], can_power_cycle: Callable[[],
 
 
 def state_after(cause: Json, tried: Sequence[str]) -> str:
-    return cause["summary"] + (f" Tried: {', '.join(dict.fromkeys(tried))}." if tried else "")
+    return cause["summary"] + (f" Tried: {', '.join(step for step in LADDER if step in tried)}." if tried else "")
 
 
 def above_ceiling(state: str, remedy: str, node: str) -> FleetError:

@@ -94,6 +94,7 @@ def _can_power_cycle(node: Json, settings: Settings, host: HostRunner) -> bool:
 def save_evidence(work: Work) -> None:
     if work.record.faults:
         return
+    work.begin("diagnose")
     diagnosis = _examine(work)
     if not diagnosis["cause"]:
         return
@@ -105,7 +106,9 @@ def save_evidence(work: Work) -> None:
 
 
 def mend(work: Work) -> None:
-    saved = diagnosis = _examine(work) if work.seen is None else _diagnose_seen(work)
+    # Only save_evidence can have looked before, and it saved what it saw.
+    saved = _diagnosis.diagnose(work.node.object, work.node.pods(), work.seen) if work.seen else None
+    diagnosis = saved or _examine(work)
     if work.record.touched and not _only_awaits_a_restart(work.record, diagnosis):
         diagnosis = _settled(work)
     while diagnosis["cause"]:
@@ -146,6 +149,7 @@ def _only_awaits_a_restart(record: Record, diagnosis: Json) -> bool:
 
 def _next_remedy(work: Work, diagnosis: Json) -> str:
     cause, name, ceiling = diagnosis["cause"], work.node.name, work.settings.repair_ceiling
+    work.node.note(step="choose a remedy")
     _history.note_outlasted(work.node, work.record, cause)
     tried = [*work.record.remedies, *_history.outlasted(work.record, cause)]
     remedy = _ladder.next_remedy(cause, tried, lambda: _can_power_cycle(work.node.object, work.settings, work.host))
@@ -167,10 +171,6 @@ def _examine(work: Work) -> Json:
     except Unreachable as error:
         why_not = str(error)
     return _diagnosis.diagnose(work.node.object, work.node.pods(), work.seen, why_not)
-
-
-def _diagnose_seen(work: Work) -> Json:
-    return _diagnosis.diagnose(work.node.object, work.node.pods(), work.seen)
 
 
 def _settled(work: Work) -> Json:

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -23,16 +24,20 @@ _MANY = 60
 _MOST_OPEN = 12
 # A step's colour in the timeline, by a word in its name.
 _KINDS = {"evict": "drain", "drain": "drain", "reboot": "reboot", "wait": "verify", "again": "verify"}
+_COMMAND = re.compile(r"(ansible-playbook \S+(?: -e \S+)*)")
 
 
 def render(report: Json) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=_as_text
     )
-    environment.filters.update(duration=duration, counted=count)
+    environment.filters.update(duration=duration, counted=count, around_commands=_COMMAND.split)
     template = environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
     nodes = [{**node, "bars": _bars(report, node), "fine": node["status"] in _FINE} for node in report["nodes"]]
+    first_parts = Counter(node["name"].partition(".")[0] for node in nodes)
     for node in nodes:
+        first, _dot, domain = node["name"].partition(".")
+        node["short"] = first if first_parts[first] == 1 and domain[:1].isalpha() else node["name"]
         node["has_card"] = any(node[key] for key in ("summary", "findings", "warnings", "steps", "timeline"))
     cards = [node for node in nodes if node["has_card"]]
     return template.render(
