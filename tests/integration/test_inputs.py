@@ -1,0 +1,77 @@
+"""Input as people give it has the result of clean input, or a message that names the cause."""
+
+import json
+import os
+
+from lab.awx import as_extra_vars
+from lab.rolls import DRAIN_REBOOT, fleet, statuses
+
+# It selects nodes like every job, but looks inside none, which keeps it quick.
+QUICK = "playbooks/release.yml"
+
+
+def test_survey_answers_and_names_that_yaml_retypes(start_lab, tmp_path):
+    lab = start_lab(fleet(dict.fromkeys(["007", "1.10", "no", "localhost"], "eks")))
+    answers = {
+        "gpufleet_nodes": " 007 ,\r\n\r\n1.10;LocalHost\u00a0\r\n",
+        "gpufleet_node_selector": "",
+        "gpufleet_confirm": " lab\r\n",
+        "gpufleet_max_unavailable": " 75 %",
+        "gpufleet_max_failures": "0",
+        "gpufleet_reboot_method": "EC2 ",
+        "gpufleet_drain_timeout": "10m",
+        "gpufleet_keep_crds": "No",
+        "gpufleet_allow_emptydir_loss": "\r\n",
+    }
+    (tmp_path / "survey").write_text(as_extra_vars(answers))
+    (tmp_path / "retyped").write_text(as_extra_vars({"gpufleet_nodes": "no"}))
+    (tmp_path / "hosts.yml").write_text(
+        "all:\n  hosts:\n    Rack1:\n      gpufleet_node_name: 007\n    rack2:\n      gpufleet_node_name: 1.10\n"
+    )
+
+    result = lab.play(DRAIN_REBOOT, "-e", f"@{tmp_path}/survey", "-i", ",")
+
+    assert result.rc == 0, result.output
+    assert lab.log.reboots() == {"007": 1, "1.10": 1, "localhost": 1}
+    assert result.report["budget"]["max_unavailable"] == 3
+    for args, nodes in [
+        (["-e", f"@{tmp_path}/retyped"], {"no"}),
+        (["-e", "{gpufleet_nodes: [007, 1.10, localhost]}"], {"007", "1.10", "localhost"}),
+        (["-i", tmp_path / "hosts.yml", "-e", "gpufleet_nodes=Rack1,1.10"], {"007", "1.10"}),
+    ]:
+        assert set(statuses(lab.play(QUICK, *args))) == nodes
+
+
+def test_windows_files_split_kubeconfigs_and_slips_of_the_keyboard(start_lab, tmp_path):
+    lab = start_lab(fleet({"gpu-1": "plain", "gpu-2": "plain"}))
+
+    def saved(name, text, encoding="utf-8"):
+        (tmp_path / name).write_text(text, encoding, newline="\r\n")
+        return str(tmp_path / name)
+
+    config = json.loads(lab.kubeconfig("gpufleet").read_text())
+    users = saved("users", json.dumps({"users": config.pop("users"), "current-context": "lab"}, indent=1), "utf-8-sig")
+    rest = saved("rest", json.dumps({**config, "current-context": "another"}, indent=1), "utf-16")
+    several = {"KUBECONFIG": os.pathsep.join(["", str(tmp_path / "absent"), users, rest])}
+    ini, in_yaml = "[gpu_nodes]\ngpu-1\n", "gpu_nodes:\n  hosts:\n    gpu-1:\n"
+    for args in [
+        ["-e", "@" + saved("vars.yml", "gpufleet_nodes: |\n  gpu-1\n", "utf-8-sig")],
+        ["-i", saved("crlf.ini", ini)],
+        ["-i", saved("bom.yml", in_yaml, "utf-8-sig")],
+        ["-i", saved("bare.ini", "gpu-1\n", "utf-8-sig")],
+    ]:
+        assert set(statuses(lab.play(QUICK, *args, env=several))) == {"gpu-1"}, args
+
+    # Without its settings, each of these would have meant every GPU node.
+    lenient = {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "false"}
+    for args, cause in [
+        (["-i", saved("bom.ini", ini, "utf-8-sig")], "without a byte order mark"),
+        (["-i", saved("wide.yml", in_yaml, "utf-16")], "save it as UTF-8"),
+        (["-e", "gpufleet_node=gpu-1"], "There is no variable gpufleet_node. Did you mean gpufleet_nodes?"),
+        (["-e", "gpufleet_nodes= gpu-1"], "put no space around ="),
+        (["-e", "gpufleet_nodes=gpu1"], "There is no node named 'gpu1' in lab. Did you mean gpu-1?"),
+    ]:
+        result = lab.play("playbooks/cleanup.yml", *args, vars={"gpufleet_confirm": "lab"}, env=lenient)
+        assert result.rc == 2, result.output
+        assert cause in " ".join(result.output.split())
+    assert not lab.log.find("cordon")
