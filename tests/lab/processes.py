@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,6 +23,7 @@ for number in signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT:
 if os.getppid() == int(sys.argv[1]):
     os.execvp(sys.argv[2], sys.argv[2:])
 """
+_port_claims = deque(maxlen=64)
 
 
 class Processes:
@@ -67,10 +69,15 @@ def kill(process: subprocess.Popen):
         process.wait()
 
 
-def free_port(address="127.0.0.1") -> int:
-    """Pick from below the ephemeral range, so that no outgoing connection takes the port before its server does."""
+def free_port(address="127.0.0.1", kind=socket.SOCK_STREAM) -> int:
+    """A port that stays free until its server takes it.
+
+    It is below the ephemeral range, so no outgoing connection gets it. An abstract socket keeps other labs off it.
+    """
     for port in random.SystemRandom().sample(range(12000, 32000), 100):
-        with socket.socket() as probe, contextlib.suppress(OSError):
+        with socket.socket(type=kind) as probe, socket.socket(socket.AF_UNIX) as claim, contextlib.suppress(OSError):
+            claim.bind(f"\0gpufleet-lab-port-{port}")
             probe.bind((address, port))
+            _port_claims.append(claim.dup())
             return port
     raise RuntimeError(f"no free port on {address}")

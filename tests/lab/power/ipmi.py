@@ -10,7 +10,8 @@ import threading
 import uuid
 from pathlib import Path
 
-from ._common import Machine, await_start, end, find_program, free_port, spawn
+from ..processes import free_port
+from ._common import Machine, await_start, end, find_program, spawn
 
 USERNAME = "operator"
 PASSWORD = "lab-ipmi-secret"
@@ -81,7 +82,7 @@ class Ipmi:
 
     def add(self, name, system_uuid, host=None):
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self._folder))
-        port = free_port(socket.SOCK_DGRAM)
+        port = free_port(kind=socket.SOCK_DGRAM)
         self._bmcs[name] = folder, port
         control = folder / "control"
         control.write_text(_CONTROL.format(folder=shlex.quote(str(folder)), name=shlex.quote(name)))

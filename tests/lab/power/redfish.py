@@ -18,7 +18,8 @@ import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ._common import HttpFront, Machine, Request, Response, await_start, end, free_port, spawn, spend
+from ..processes import free_port
+from ._common import HttpFront, Machine, Request, Response, await_start, end, spawn, spend
 
 USERNAME = "operator"
 PASSWORD = "lab-redfish-secret"
