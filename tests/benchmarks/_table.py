@@ -51,7 +51,8 @@ class Row:
 
 
 def _figure(value: float, unit: str) -> str:
-    return f"{value:.{2 if value < 1 else 1 if value < 100 else 0}f} {unit}"
+    digits = 0 if isinstance(value, int) or value >= 100 else 2 if value < 1 else 1
+    return f"{value:.{digits}f} {unit}"
 
 
 def render(rows: list[Row]) -> str:

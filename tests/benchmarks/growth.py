@@ -8,7 +8,7 @@ from lab.lab import Lab
 from lab.scenario import Node, Scenario
 
 from ._fleet import Fleet
-from ._runs import last_report, play, require
+from ._runs import last_report, note, play, require
 from ._table import Row, Target
 
 _JOBS = {
@@ -36,6 +36,7 @@ def run(folder, small):
     rows = []
     for work in _JOBS:
         (short, fewer), (long, more) = before[work], after[work]
+        note(f"{work}: {fewer} and {more} requests, so {(more - fewer) / (many - few):.1f} for each further node")
         what, beside = f"{work}, {many} nodes", f"{few} nodes"
         rows.append(Row(what, long, "s", beside, short, Target("at most", 11)))
         rows.append(Row(what, more / many, "requests a node", beside, fewer / few, Target("at most", 1)))
