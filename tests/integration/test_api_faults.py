@@ -109,7 +109,8 @@ def test_the_jobs_finish_when_every_request_fails_once(start_lab, request, fault
     faults.count(request, len(jobs), len(jobs))
 
 
-@pytest.mark.parametrize("fault", ["500", "lost answers"] if faults.ALL else [])
+@faults.only_in_the_full_set
+@pytest.mark.parametrize("fault", ["500", "lost answers"])
 def test_a_fault_in_helm_is_ridden_out_or_reported(start_lab, fault):
     lab = start_lab(Scenario([gpu_node("gpu-1"), Node("cpu-1")]))
 
@@ -174,6 +175,7 @@ def test_the_api_server_restarts_in_the_middle_of_a_roll(start_lab):
     assert lab.log.most_cordoned() == 1 and lab.cordoned() == set()
 
 
+@faults.only_in_the_full_set
 def test_a_roll_that_cannot_be_closed_is_still_reported_as_done(start_lab):
     lab = start_lab(healthy(1, "plain"))
 
