@@ -196,3 +196,12 @@ def test_the_example_policy_allows_exactly_what_is_called(ec2, target):
     reboot(target)
     policy = json.loads((Path(__file__).parents[2] / "examples/iam-policy.json").read_text())
     assert {action for statement in policy["Statement"] for action in statement["Action"]} == set(ec2.calls)
+
+
+def test_the_caller_has_the_last_word(target, reboots):
+    def call_off():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        choose("auto", target).request("graceful", "id", call_off)
+    assert not reboots

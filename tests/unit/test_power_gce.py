@@ -181,3 +181,12 @@ def test_the_example_role_holds_exactly_what_is_called(gce, target):
     reboot(target)
     role = yaml.safe_load((Path(__file__).parents[2] / "examples/gce-role.yml").read_text())
     assert set(role["includedPermissions"]) == set(gce.calls)
+
+
+def test_the_caller_has_the_last_word(target, reboots):
+    def call_off():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        choose("auto", target).request("reset", "id", call_off)
+    assert not reboots

@@ -144,3 +144,13 @@ def test_a_reboot_over_ssh_happens_once(tmp_path, host, hostvars):
     with pytest.raises(Refused, match="has boot ID"):
         method.check()
     assert host.take_reboot_request() is None
+
+
+def test_the_caller_has_the_last_word():
+    def call_off():
+        raise KeyError
+
+    calls = []
+    with pytest.raises(KeyError):
+        method({}, calls).request("reset", "id", call_off)
+    assert not calls

@@ -163,3 +163,12 @@ def test_missing_ipmitool(target, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Refused, match="apt-get install ipmitool"):
         method(target).check()
+
+
+def test_the_caller_has_the_last_word(target, reboots):
+    def call_off():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        method(target).request("reset", "id", call_off)
+    assert reboots.empty()

@@ -274,3 +274,12 @@ def test_a_bmc_that_hangs_and_one_that_is_down(bmc, target):
     bmc.__exit__()
     with pytest.raises(Refused, match="cannot be reached"):
         method(target).request("reset", "id")
+
+
+def test_the_caller_has_the_last_word(target, reboots):
+    def call_off():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        method(target).request("reset", "id", call_off)
+    assert not reboots

@@ -188,7 +188,7 @@ class _Drain:
         for pod, refusal in answers:
             if refusal and refusal.kind == DENIED:
                 raise FleetError(
-                    f"The eviction of {pod.key} was refused: {refusal.reason}",
+                    f"The eviction of {pod.key} was refused: {refusal.reason.rstrip('.')}.",
                     "lift the policy, webhook or missing permission that it names, and run it again.",
                 )
             if refusal and refusal.kind == SEVERAL_BUDGETS:
