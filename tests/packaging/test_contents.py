@@ -1,5 +1,6 @@
 """What is shipped, and what Ansible's own tools make of it."""
 
+import json
 import re
 import tarfile
 from pathlib import Path
@@ -61,6 +62,15 @@ def test_a_git_url_installs_the_same_files_as_the_tarball(new_user, repository, 
     from_git.install(f"git+file://{repository}")
     from_tarball.install(tarball)
     assert files_in(from_git.collection) == files_in(from_tarball.collection)
+
+
+@pytest.mark.parametrize("version", ansibles.VERSIONS)
+def test_ansible_doc_reads_every_public_plugin(new_user, tarball, version):
+    user = new_user(version)
+    user.install(tarball)
+    for kind, folder in {"module": "modules", "inventory": "inventory", "connection": "connection"}.items():
+        names = {f"gpufleet.ops.{file.stem}" for file in (user.collection / "plugins" / folder).glob("[!_]*.py")}
+        assert set(json.loads(user.run("ansible-doc", "--json", "--type", kind, *names))) == names
 
 
 def test_the_oldest_versions_tested_are_the_oldest_allowed():
