@@ -158,6 +158,16 @@ def test_a_reboot_leaves_stale_state_and_rejects_gpu_pods(start_lab):
     assert lab.api.get("Node", "gpu-1")["metadata"]["uid"] != before["metadata"]["uid"]
 
 
+def test_a_reboot_fails_a_pod_that_may_not_restart(start_lab):
+    once = Workload("once", "cpu-1", kind="Pod", spec={"restartPolicy": "Never"})
+    lab = start_lab(Scenario([Node("cpu-1")], operator=None, workloads=[once, Workload("again", "cpu-1", kind="Pod")]))
+
+    lab.node("cpu-1").reboot()
+
+    lab.wait_until(lambda: lab.log.find("pod_started") and lab.statuses(app="once") == ["Failed"], "the pod to fail")
+    assert [event.name for event in lab.log.find("pod_started")] == ["again"]
+
+
 def test_exec_sees_the_stand_in_host_and_not_this_machine(start_lab):
     lab = start_lab(Scenario([gpu_node("gpu-1", driver="host")], operator=None))
     lab.add_pod("root", "gpu-1", spec=PRIVILEGED)

@@ -34,6 +34,8 @@ class Kubelet:
         self.validated = set()
         # Extended resources. A key stays, at zero, after its plugin has gone.
         self.resources = {}
+        # Pods that ran in an earlier boot and may not be started again.
+        self._cut_off = set()
         self._reported = None
         self._object = None
 
@@ -110,6 +112,8 @@ class Kubelet:
         self.up = False
         for program in self.programs.values():
             end_sessions(program)
+            if program.created and program.pod["spec"]["restartPolicy"] == "Never":
+                self._cut_off.add(program.uid)
         self.host.halt()
         self.programs = {}
         self.validated = set()
@@ -170,6 +174,8 @@ class Kubelet:
         if not program.created:
             if obstacle := self._admit(program) or self._obstacle(program):
                 return obstacle
+            if program.uid in self._cut_off:
+                return State("Failed")
             program.created = True
             self.log.add_pod("pod_started", pod)
         return program.step()
