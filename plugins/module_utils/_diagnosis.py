@@ -46,6 +46,7 @@ def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | Non
         gpus=[gpu.as_dict() for gpu in reading.gpus],
         smi={"status": reading.status, "message": reading.message},
         pci_gpus=[device.address for device in bus or () if not device.passed_through],
+        passed_through=[device.address for device in bus or () if device.passed_through],
     )
     if "findings" in gather:
         found = findings(host, Facts(modules, owner, runtime, bus, log, reading))

@@ -113,6 +113,11 @@ pci_gpus:
   returned: when O(gather) has V(gpus) or V(findings)
   type: list
   elements: str
+passed_through:
+  description: The addresses of those passed through.
+  returned: when O(gather) has V(gpus) or V(findings)
+  type: list
+  elements: str
 holders:
   description: What holds a GPU. The C(kind) is V(pod), V(unit), V(process) or V(module).
   returned: when O(gather) has V(holders)

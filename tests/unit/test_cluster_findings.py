@@ -64,7 +64,7 @@ def probe(*findings, owner="operator", addresses=(OTHER, GPU), mig="disabled", v
         "gpus": [{"pci_address": address, **gpu} for address in addresses],
         "pci_gpus": list(addresses),
         "driver": {"owner": owner},
-        **{key: [] for key in ("holders", "mig_reapplied_by", "kernel_log")},
+        **{key: [] for key in ("holders", "passed_through", "mig_reapplied_by", "kernel_log")},
         **fields,
     }
 
@@ -95,6 +95,7 @@ TRAINING = pod("train", requests_gpu=True)
         ),
         (node(), [operand("driver", ready=False)], probe(LOST), "gpu_lost", "reboot"),
         (node(), STACK, None, "not_probed", "manual"),
+        (node(allocatable=0), STACK, probe(addresses=()), "no_gpu_found", "manual"),
         (node(ready="Unknown"), STACK, None, "node_not_ready", "reboot"),
         (node(), [operand("driver", **CRASHING)], probe(NO_DRIVER), "driver_not_loaded", "restart_operands"),
         (
@@ -128,7 +129,7 @@ SOUND = {
     "no resource where no plugin is deployed": (node(allocatable=0), STACK[:1], probe()),
     "time slicing": (node(allocatable=8, capacity=8), STACK, probe()),
     "one MIG instance on two GPUs": (node(allocatable=1, capacity=1), STACK, probe(mig="enabled")),
-    "GPUs passed through": (node(allocatable=0), STACK, probe(addresses=())),
+    "GPUs passed through": (node(allocatable=0), STACK, probe(addresses=(), passed_through=[GPU])),
     "switched off and idle": (node({**OFF, DEPLOY + "driver": "true"}), [pod("web")], probe(NO_DRIVER)),
     "switched off above the host's driver": (node(OFF), [TRAINING], probe(owner="host")),
     "parked": (node(PAUSED, record={"state": "parked", "parked_by": "stop_operands"}), [], probe(NO_DRIVER)),

@@ -23,6 +23,7 @@ def diagnose(node: Json, pods: list[Pod], probe: Json | None, why_not_probed: st
         host = [_unprobed(node, why_not_probed).as_dict()]
     else:
         seen = [*_still_lost(node, probe), *probe["findings"]]
+        seen = seen or _no_gpu(node, probe)
         host = _strongest_first([_in_context(finding, node, pods, probe) for finding in seen])
         host = _explained_by_cluster(host, symptoms, node, pods)
     if host and host[0]["remedy"] != "none":
@@ -70,6 +71,16 @@ def _still_lost(node: Json, probe: Json) -> list[Json]:
             evidence = (f"it is no longer on the PCI bus, which has {now} of {before} GPUs",)
             found.append(Finding("gpu_lost", "reboot", f"GPU {address} is lost.", evidence, address).as_dict())
     return found
+
+
+def _no_gpu(node: Json, probe: Json) -> list[Json]:
+    """The card may have been taken out on purpose, so this disturbs nothing."""
+    if probe["pci_gpus"] or probe["passed_through"] or probe["gpus"] or not _nodes.shows_gpus(node):
+        return []
+    evidence = (f"product {_nodes.product(node)}, capacity {_nodes.gpu_resources(node, 'capacity')}",)
+    return [
+        Finding("no_gpu_found", "manual", "The Node should have GPUs, but its PCI bus has none.", evidence).as_dict()
+    ]
 
 
 def _in_context(finding: Json, node: Json, pods: list[Pod], probe: Json) -> Json:

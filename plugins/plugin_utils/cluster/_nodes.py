@@ -117,10 +117,13 @@ def deploy_labels(node: Json) -> dict[str, str]:
 
 
 def is_gpu_node(node: Json) -> bool:
+    return RECORD in annotations_of(node) or shows_gpus(node)
+
+
+def shows_gpus(node: Json) -> bool:
     labels = labels_of(node)
     return bool(
         gpu_resources(node, "capacity")
-        or RECORD in annotations_of(node)
         or any(labels.get(key) == "true" for key in _TRUE_ON_GPU_NODES)
         or any(value != "false" for value in deploy_labels(node).values())
         or product(node)
