@@ -9,7 +9,7 @@ LAST_SWEEP, HANG = "Sending SIGKILL to remaining processes", "nvidia: hanging"
 HELD_UP = "Waiting for process"
 ORDERLY, FORCED = "reboot: Restarting system", "sysrq: Resetting"
 # The shutdown must get as far as the driver before it is forced, also on a busy machine.
-FORCE_AFTER = 30
+FORCE_AFTER = 25
 UNLOAD_LIMIT = 5
 
 both_ways = pytest.mark.parametrize("via", ["pod", "ssh"])
