@@ -60,6 +60,11 @@ class ActionModule(FleetAction):
         }
 
     def _survey(self, job: Job) -> Json:
+        if self._task.get_play().serial or not self.in_lockstep:
+            raise FleetError(
+                f"{job.name} plans and rolls through all of its play's hosts by itself.",
+                "take `serial` and `strategy` off the play, and set gpufleet_max_unavailable.",
+            )
         run = _survey.start(job, self.settings, self.check_mode)
         with self._recorded(run):
             hosts, forks = _selection.hosts_of(self.variables), int(self.variables["ansible_forks"])

@@ -24,7 +24,9 @@ class ActionModule(FleetAction):
             want = _advertised.as_before(node)
             if args["gpus"] is not None:
                 want = replace(want, resources={}, total=args["gpus"])
-            elif node.record is None:
+            elif not (
+                want.resources or want.total or any(pod.operand == _advertised.DRA_PLUGIN for pod in node.pods())
+            ):
                 want = replace(want, total=1)
             if args["labels"]:
                 want = replace(want, labels=_wanted_labels(args["labels"]))

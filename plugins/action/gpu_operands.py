@@ -9,7 +9,7 @@ from ..module_utils._errors import FleetError
 from ..plugin_utils._action import NODE_OPTION, FleetAction
 from ..plugin_utils._answers import nearest
 from ..plugin_utils._text import some
-from ..plugin_utils.cluster import _nodes, _operands, _verdicts
+from ..plugin_utils.cluster import _driver_owner, _nodes, _operands, _verdicts
 from ..plugin_utils.cluster._live import LiveNode
 from ..plugin_utils.cluster._objects import Json
 from ..plugin_utils.cluster._verdicts import Rules, Surroundings
@@ -26,6 +26,8 @@ class ActionModule(FleetAction):
     }
 
     def act(self, args: Json) -> Json:
+        if args["components"] == []:
+            raise FleetError("components is empty.", "name some operands, or leave it out to mean all of them.")
         with self.attended_node() as node:
             present = _operands.present(node.object, node.pods())
             for name in set(args["components"] or ()) - present:
@@ -37,24 +39,23 @@ class ActionModule(FleetAction):
 
     def _stop(self, node: LiveNode, operands: set[str]) -> Json:
         labels, stuck = _operands.labels_to_stop(node.object, operands), []
-        if any(key.removeprefix(_nodes.DEPLOY) in _NEEDED_BY_WORKLOADS for key in labels):
-            self._refuse_under_workloads(node, "would be left without their driver")
-        if not self.check_mode:
-            timeout = self.option("timeout", self.settings.operand_timeout)
-            stuck = _operands.stop(node, operands, timeout, park_as="gpu_operands")
+        needed = any(key.removeprefix(_nodes.DEPLOY) in _NEEDED_BY_WORKLOADS for key in labels)
+        timeout = self.option("timeout", self.settings.operand_timeout)
+        for stage in [] if self.check_mode else _operands.stages(operands):
+            if needed:  # Before each stage, since the node need not be cordoned.
+                self._refuse_under_workloads(node, "would be left without their driver")
+            stuck += _operands.stop(node, stage, timeout, park_as="gpu_operands")
         return {"changed": bool(labels), "labels": labels, "stuck": stuck}
 
     def _start(self, node: LiveNode, operands: list[str] | None) -> Json:
         labels = _operands.labels_to_start(node.object, operands)
-        if _nodes.ALL_OPERANDS in labels:
-            self._refuse_under_workloads(node, "would be killed when the driver starts")
         if not self.check_mode:
+            if _operands.brings_driver(labels, _driver_owner.from_cluster(node.object, node.pods())):
+                self._refuse_under_workloads(node, "would be killed when the driver starts")
             _operands.start(node, operands)
         return {"changed": bool(labels), "labels": labels, "stuck": []}
 
     def _refuse_under_workloads(self, node: LiveNode, fate: str) -> None:
-        if self.check_mode:  # The drain before this task did not run.
-            return
         leaving = _verdicts.judge(node.pods(), Rules("gpu"), Surroundings(self.client)).evict
         users = [pod.key for pod in leaving if not pod.operators_own and not pod.overdue(self.client.now(), 0)]
         if users:

@@ -30,7 +30,7 @@ class ActionModule(FleetAction):
                     _by_hand.JOB, _budget.limit_from(share, "max_unavailable", self._fleet), timeout
                 )
                 reason = self.option("reason", self.settings.reason)
-                changed = _by_hand.take_out(node, request, reason, self._in_lockstep(), self.check_mode)
+                changed = _by_hand.take_out(node, request, reason, self.in_lockstep, self.check_mode)
             record = node.record
             return {
                 "changed": changed,
@@ -40,6 +40,3 @@ class ActionModule(FleetAction):
 
     def _fleet(self) -> int:
         return sum(map(_nodes.is_gpu_node, _nodes.list_all(self.client)))
-
-    def _in_lockstep(self) -> bool:
-        return str(self._task.get_play().strategy).rpartition(".")[2] in ("linear", "debug")

@@ -35,6 +35,7 @@ class ActionModule(FleetAction):
                 return {"changed": True, **proof, "mode": None, "elapsed": 0}
             if not _reboot.unfinished(node.record):
                 _reboot.require_empty(node)
+                _reboot.prove(node.object, options, host)
             with _by_hand.claimed(node):
                 _reboot.intend(node, "module")
                 proof = _reboot.carry_out(node, options, host)

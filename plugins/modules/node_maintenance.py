@@ -14,6 +14,7 @@ description:
     Karpenter
     and cluster-autoscaler. Handing it back restores the cordon and annotations that it had before.
   - It refuses a quarantined node, and one that a driver upgrade, kured, medik8s or an autoscaler is working on.
+  - The collection's jobs leave a node in maintenance alone, and this module one that a job has left cordoned.
   - Handing back verifies nothing. Run M(gpufleet.ops.gpu_node_wait) first.
   - With more hosts than the budget, the play needs C(serial) or C(strategy=host_pinned).
 extends_documentation_fragment:

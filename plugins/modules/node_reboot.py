@@ -16,6 +16,7 @@ description:
   - The request is recorded on the Node first. Run again after an interruption, it waits for that reboot before asking
     for another.
   - The node stays cordoned. Its GPUs come back later than Ready; see M(gpufleet.ops.gpu_node_wait).
+  - What the node had before the reboot is remembered for that wait only under M(gpufleet.ops.node_maintenance).
 extends_documentation_fragment:
   - gpufleet.ops._attributes
   - gpufleet.ops._connection

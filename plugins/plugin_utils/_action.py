@@ -71,6 +71,11 @@ class FleetAction(ActionBase):
     def check_mode(self) -> bool:
         return bool(self._task.check_mode)
 
+    @property
+    def in_lockstep(self) -> bool:
+        """Whether each of the play's tasks ends on all hosts before the next begins."""
+        return not str(self._task.get_play().strategy).endswith(("free", "host_pinned"))
+
     @cached_property
     def settings(self) -> _settings.Settings:
         return _settings.read(self.variables.keys(), self._value_of)

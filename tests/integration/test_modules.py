@@ -5,8 +5,9 @@ import json
 import pytest
 import yaml
 from ansible_collections.gpufleet.ops.plugins.modules import node_maintenance
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster import _nodes
 from lab.scenario import Workload
-from lab.scenarios import healthy
+from lab.scenarios import gpu_node, healthy
 
 RECORD = "gpufleet.ops/maintenance"
 
@@ -123,3 +124,55 @@ def test_from_localhost_a_node_that_kubectl_cordoned_is_rebooted_and_the_operato
     assert not lab.helm("list", "--all-namespaces", "--short").stdout.strip()
     assert len(lab.api.list("CustomResourceDefinition")) == 5
     assert RECORD not in lab.api.get("Node", "gpu-1")["metadata"].get("annotations", {})
+
+
+def test_a_persons_maintenance_and_a_jobs_failure_are_safe_from_each_other(start_lab, run):
+    lab = start_lab("healthy", nodes=2)
+    failed = json.dumps({"version": 1, "state": "failed", "job": "mig_disable", "touched": True})
+    lab.api.patch("Node", "gpu-2", {"metadata": {"annotations": {RECORD: failed}}, "spec": {"unschedulable": True}})
+    other = {"node": "gpu-2", "timeout": 1}
+
+    _out, taken, handed_back, nothing, _parked, waited = run(
+        lab,
+        ("node_maintenance", {"reason": "PSU swap"}),
+        ("node_maintenance", other),
+        ("node_maintenance", {**other, "state": "absent"}),
+        ("gpu_operands", {"state": "stopped", "components": []}),
+        ("gpu_operands", {"state": "stopped", "components": ["dcgm-exporter"]}),
+        ("gpu_node_wait", {"gpus": 2, "timeout": 1}),
+    )
+    assert "mig_disable" in taken["msg"] and "release" in handed_back["msg"]
+    assert "components is empty" in nothing["msg"]
+    assert waited["failed"]
+    assert lab.api.get("Node", "gpu-2")["metadata"]["annotations"][RECORD] == failed
+
+    result = lab.play("playbooks/drain_reboot.yml", vars={"gpufleet_confirm": "lab", "gpufleet_nodes": "gpu-1"})
+    assert (result.rc, result.report["counts"]) == (2, {"blocked": 1})
+    assert "PSU swap" in result.report["nodes"][0]["summary"]
+    assert (lab.log.reboots(), lab.cordoned()) == ({}, {"gpu-1", "gpu-2"})
+
+
+def test_a_role_in_a_play_of_ones_own_rolls_once_and_refuses_serial(start_lab, tmp_path):
+    """gpu-2 has a reboot that a killed repair meant to do, and gpu-3 is blocked at first."""
+    scenario = healthy(3)
+    lab = start_lab(scenario.but(workloads=[Workload("nb", "gpu-3", "al", empty_dirs={"d": {}})]))
+    reboot = {"state": "intended", "purpose": "reboot", "boot_id": lab.host("gpu-2").boot_id}
+    reboot["machine"] = _nodes.machine(lab.api.get("Node", "gpu-2"))
+    record = json.dumps({"version": 1, "state": "active", "job": "repair", "reboot": reboot})
+    lab.api.patch("Node", "gpu-2", {"metadata": {"annotations": {RECORD: record}}, "spec": {"unschedulable": True}})
+    play = {"hosts": "gpu_nodes", "gather_facts": False, "roles": ["gpufleet.ops.drain_reboot"]}
+    variables = {"gpufleet_confirm": "lab", "gpufleet_nodes": "all", "gpufleet_max_unavailable": "3"}
+
+    (tmp_path / "play.yml").write_text(json.dumps([{**play, "serial": 1}]))
+    refused = lab.play(tmp_path / "play.yml", vars=variables)
+    assert (refused.rc, lab.log.reboots()) == (2, {})
+    assert "gpufleet_max_unavailable" in refused.output
+
+    (tmp_path / "play.yml").write_text(json.dumps([play]))
+    assert lab.play(tmp_path / "play.yml", vars=variables).report["counts"] == {"blocked": 1, "done": 2}
+    lab.add_node(gpu_node("gpu-4", "eks"))
+    lab.wait_green(["gpu-4"])
+    result = lab.play(tmp_path / "play.yml", vars={**variables, "gpufleet_allow_emptydir_loss": "al"})
+
+    assert result.rc == 0, result.output
+    assert lab.log.reboots() == {"gpu-1": 1, "gpu-2": 1, "gpu-3": 1, "gpu-4": 1}

@@ -25,6 +25,7 @@ GFD_LABELS = ("nvidia.com/gpu.product", "nvidia.com/gpu.machine")
 _KUBELET_PERIOD = 15
 # GFD stamps its labels once, as it starts. That can be just before its start, or its sidecar's, is recorded.
 _STAMP_SLACK = 10
+_PROVIDE_GPUS = {"driver", "container-toolkit", "device-plugin", DRA_PLUGIN}
 _MIG_UNDER_WAY = ("pending", "rebooting")
 
 
@@ -59,10 +60,13 @@ def snapshot(node: Json, pods: list[Pod]) -> Json:
 
 
 def as_before(node: LiveNode) -> Expectation:
-    """A parked node is expected to show nothing."""
+    """Less what its parked operands provide."""
     record = node.record
-    expected = record.expected if record and not record.parked_by else {}
-    labels: dict[str, str | None] = dict.fromkeys(expected.get("labels", []))
+    off = {key.removeprefix(_nodes.DEPLOY) for key in record.labels_before} if record and record.parked_by else set()
+    if record is None or (record.parked_by and not off) or off & _PROVIDE_GPUS:
+        return Expectation()
+    expected = record.expected
+    labels: dict[str, str | None] = dict.fromkeys(() if GFD in off else expected.get("labels", []))
     return Expectation(expected.get("resources", {}), labels, expected.get("total", 0))
 
 

@@ -61,7 +61,8 @@ def take(
         before_start(ledger)
         obstacle = _obstacle(client, ledger["slots"], node, request)
         if not obstacle:
-            entry = {"job": request.job, "state": _record.ACTIVE, "limit": request.limit or 0, "group": request.group}
+            limit = request.limit or ledger["slots"].get(node, {}).get("limit", 0)
+            entry = {"job": request.job, "state": _record.ACTIVE, "limit": limit, "group": request.group}
             ledger["slots"][node] = {**entry, **_ledger.mine(client)}
 
     def attempt() -> str | None:
@@ -112,6 +113,16 @@ def settle(client: Client, node: str, record: _record.Record | None) -> None:
             ledger["slots"][node]["state"] = record.state
         else:
             del ledger["slots"][node]
+
+    _ledger.change(client, edit)
+
+
+def abandon(client: Client, node: str) -> None:
+    """The slot stays taken, as an interrupted run's does."""
+
+    def edit(ledger: Json) -> None:
+        if _ledger.is_mine(ledger["slots"].get(node)):
+            _ledger.disown(ledger["slots"][node])
 
     _ledger.change(client, edit)
 

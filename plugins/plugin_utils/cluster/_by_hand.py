@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...module_utils._errors import FleetError
-from .._text import some
+from .._text import command, some
 from . import _budget, _hazards, _ledger, _maintenance, _nodes, _reboot
 from ._live import LiveNode
-from ._objects import Json
-from ._record import ACTIVE
+from ._objects import Json, name_of
+from ._record import ACTIVE, Record
 from ._verdicts import Surroundings
 
 JOB = "node_maintenance"
@@ -20,28 +20,57 @@ JOB = "node_maintenance"
 _BRIEFLY = "node_reboot"
 
 
+def ending(node: Json) -> str:
+    return f"node_maintenance with state=absent, or {command('release', [name_of(node)])}"
+
+
 def take_out(node: LiveNode, request: _budget.Request, reason: str, lockstep: bool, check_mode: bool) -> bool:
     """In `lockstep` no host of the play gets to its next task while this one waits."""
-    client, record = node.client, node.record
-    _maintenance.refuse_quarantined(node.object, record)
-    already = bool(record and record.state == ACTIVE and _nodes.is_cordoned(node.object))
-    if not already:
-        has_operands = Surroundings.of_cluster(client)["has_operands"]
-        for blocker in _hazards.blockers(node.object, _hazards.locked_by_kured(client), has_operands):
-            raise FleetError(f"Node {node.name} was left alone: {blocker['summary']}.", blocker["next_step"])
+    client = node.client
 
     def refuse_deadlock(ledger: Json) -> None:
-        own = [name for name, slot in ledger["slots"].items() if _ledger.is_mine(slot)]
-        if lockstep and node.name not in ledger["slots"] and len(own) >= (request.limit or 1):
+        live = {name: slot for name, slot in ledger["slots"].items() if _ledger.is_live(slot, client.now())}
+        limit = min([request.limit or 1, *(slot["limit"] for slot in live.values() if slot.get("limit"))])
+        full = node.name not in ledger["slots"] and len(ledger["slots"]) >= limit
+        if lockstep and full and live and all(map(_ledger.is_mine, live.values())):
             raise _budget.NoSlot(
-                f"The budget of {request.limit} is used up by this play's own hosts: {some(own)}.",
-                f"give the play `serial: {request.limit}` or `strategy: host_pinned`.",
+                f"The budget of {limit} is used up by {some(ledger['slots'])}, and this play cannot free any of it.",
+                f"release those that have failed, and give the play `serial: {limit}` or `strategy: host_pinned`.",
             )
 
+    if check_mode or node.name not in _budget.busy_elsewhere(client):
+        is_new = _needs_taking_out(node)
     if not check_mode:
         _budget.take(client, node.name, request, node.say, refuse_deadlock)
-        _maintenance.claim(node, JOB, reason)
-    return not already
+        try:
+            node.refresh()  # The wait may have taken hours.
+            is_new = _needs_taking_out(node)
+            _maintenance.claim(node, JOB, reason)
+        finally:
+            _budget.settle(client, node.name, node.record)
+    return is_new
+
+
+def _needs_taking_out(node: LiveNode) -> bool:
+    record = _own_record(node)
+    if record and record.state == ACTIVE and _nodes.is_cordoned(node.object):
+        return False
+    has_operands = Surroundings.of_cluster(node.client)["has_operands"]
+    for blocker in _hazards.blockers(node.object, _hazards.locked_by_kured(node.client), has_operands):
+        raise FleetError(f"Node {node.name} was left alone: {blocker['summary']}.", blocker["next_step"])
+    return True
+
+
+def _own_record(node: LiveNode) -> Record | None:
+    """A node that a job left cordoned has not been verified, so it is not a module's to hand back."""
+    record = node.record
+    _maintenance.refuse_quarantined(node.object, record)
+    if record and record.holds_slot and record.job not in (JOB, _BRIEFLY):
+        raise FleetError(
+            f"Node {node.name} is held by {record.job} ({record.state}).",
+            f"let that job finish or run it again, or give it up: {command('release', [node.name])}",
+        )
+    return record
 
 
 def hand_back(node: LiveNode, options: _reboot.Options, timeout: float, check_mode: bool) -> bool:
@@ -84,8 +113,7 @@ def _end_brief_claim(node: LiveNode) -> None:
 
 
 def _may_hand_back(node: LiveNode, options: _reboot.Options) -> bool:
-    record = node.record
-    _maintenance.refuse_quarantined(node.object, record)
+    record = _own_record(node)
     if record and _reboot.may_still_happen(node.object, record, options, node.client.now()):
         raise FleetError(
             f"Node {node.name} stays cordoned: a reboot was requested and may still happen.",

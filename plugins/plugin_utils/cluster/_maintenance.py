@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ...module_utils._errors import FleetError
 from .. import _process
@@ -13,7 +13,7 @@ from .._text import command
 from . import _advertised, _budget, _ledger, _nodes, _record
 from ._live import Change, LiveNode
 from ._objects import Json, annotations_of, name_of, timestamp
-from ._record import ACTIVE, FAILED, PARKED, QUARANTINED, Record
+from ._record import ACTIVE, ASKED, FAILED, PARKED, QUARANTINED, Record
 
 # Without these an autoscaler removes the node as soon as the drain has emptied it.
 _OPT_OUTS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
@@ -40,8 +40,9 @@ def claim(node: LiveNode, job: str, reason: str) -> None:
         if record.state == PARKED or record.job != job:
             record.since, record.step = timestamp(node.client.now()), ""
             record.reboots, record.faults, record.remedies = [], [], []
+            record.reboot = _inherited(record.reboot, current, job)
         elif record.state == FAILED:  # A person asked for another try, so bounded attempts start anew.
-            record.reboots, record.remedies = [purpose for purpose in record.reboots if purpose == "asked"], []
+            record.reboots, record.remedies = [purpose for purpose in record.reboots if purpose == ASKED], []
         record.state, record.job, record.run, record.reason, record.error = ACTIVE, job, _process.identity(), reason, ""
         patch = _record.patch_for(record)
         patch["metadata"]["annotations"].update(_OPT_OUTS)
@@ -49,6 +50,15 @@ def claim(node: LiveNode, job: str, reason: str) -> None:
 
     node.update(change)
     node.held = True
+
+
+def _inherited(reboot: Json, node: Json, job: str) -> Json:
+    """Another job's reboot is carried on only once it was requested. One that is still to come serves drain_reboot."""
+    if not reboot or reboot["boot_id"] != _nodes.boot_id(node):
+        return reboot
+    if reboot["state"] == "intended":
+        return {}
+    return {**reboot, "purpose": ASKED} if job == "drain_reboot" else reboot
 
 
 def release(node: LiveNode) -> None:
@@ -79,17 +89,27 @@ def quarantine(node: LiveNode, reason: str) -> None:
 
 
 @contextmanager
-def attending(node: LiveNode, timeout: float = 0) -> Iterator[None]:
+def attending(node: LiveNode) -> Iterator[None]:
     """For a single module: carry on an active claim where there is one, unless another run is using it."""
     record = node.record
     if record is None or record.state != ACTIVE:
         yield
         return
-    _budget.take(node.client, node.name, _budget.Request(record.job, None, timeout), node.say)
+    # Long enough for the heartbeat of an earlier play on another machine to run out.
+    _budget.take(node.client, node.name, _budget.Request(record.job, None, _ledger.HEARTBEAT_LASTS + 5), node.say)
+    now = _record.read(node.refresh())
+    if now is None or (now.state, now.job) != (ACTIVE, record.job):
+        _budget.settle(node.client, node.name, now)
+        raise FleetError(f"A {record.job} run was working on {node.name}.", "look at the node, then run this again.")
     node.note(run=_process.identity())
     node.held = True
-    with _ledger.heartbeat(node.client, "slots", node.name):
-        yield
+    try:
+        with _ledger.heartbeat(node.client, "slots", node.name):
+            yield
+    except FleetError:
+        with suppress(FleetError):  # The host leaves its play, so others must not wait for it.
+            _budget.abandon(node.client, node.name)
+        raise
 
 
 def _set_aside(node: LiveNode, **values: object) -> None:

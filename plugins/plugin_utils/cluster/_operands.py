@@ -11,6 +11,7 @@ from . import _advertised, _nodes, _record
 from ._advertised import DRA_PLUGIN
 from ._client import concurrently
 from ._drain import STUCK_AFTER
+from ._driver_owner import GKE, HOST
 from ._live import LiveNode
 from ._nodes import DEPLOY
 from ._objects import Json, labels_of, timestamp
@@ -47,6 +48,13 @@ def labels_to_start(node: Json, operands: Collection[str] | None = None) -> Labe
     if operands is None and labels_of(node).get(_nodes.ALL_OPERANDS) == "false":
         labels[_nodes.ALL_OPERANDS] = None
     return labels
+
+
+def brings_driver(labels: Labels, driver_owner: str) -> bool:
+    """Whether these labels may bring a driver pod, which ends whatever uses a GPU without warning."""
+    return _nodes.ALL_OPERANDS in labels or (
+        labels.get(DEPLOY + "driver") == "true" and driver_owner not in (HOST, GKE)
+    )
 
 
 def paused(node: Json) -> Labels:

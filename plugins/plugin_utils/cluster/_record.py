@@ -15,6 +15,8 @@ RECORD = "gpufleet.ops/maintenance"
 VERSION = 1
 
 ACTIVE, FAILED, PARKED, QUARANTINED = STATES = ("active", "failed", "parked", "quarantined")
+# The purpose of a reboot that is wanted for its own sake.
+ASKED = "asked"
 
 _TYPES: dict[str, type] = {"str": str, "bool": bool, "dict": dict, "list": list}
 _REBOOT_FIELDS = ("state", "purpose", "boot_id", "machine")

@@ -42,10 +42,10 @@ class Verdicts:
 
 
 class Blocked(FleetError):
-    def __init__(self, node: str, blockers: list[Json], prefix: str = "gpufleet_") -> None:
+    def __init__(self, node: str, blockers: list[Json]) -> None:
         super().__init__(
             f"Node {node} cannot be drained: " + some((blocker["summary"] for blocker in blockers), 10) + ".",
-            " ".join(next_steps(blockers, prefix)),
+            " ".join(next_steps(blockers)),
             blockers=blockers,
         )
 
@@ -164,14 +164,14 @@ def returning_blocker(pod: Pod) -> Json:
     return _blocker("returns", pod, f"comes back to the node after every eviction: {why}", next_step)
 
 
-def next_steps(blockers: list[Json], prefix: str = "gpufleet_") -> list[str]:
+def next_steps(blockers: list[Json]) -> list[str]:
     """What would lift these blockers, with consent as flags that can be pasted."""
     steps = list(dict.fromkeys(blocker["next_step"] for blocker in blockers if blocker["kind"] not in CONSENTS))
     wanted = {
-        prefix + option: ",".join(sorted({blocker["namespace"] for blocker in blockers if blocker["kind"] == kind}))
+        option: ",".join(sorted({blocker["namespace"] for blocker in blockers if blocker["kind"] == kind}))
         for kind, option in CONSENTS.items()
     }
-    flags = [f"{'-e ' if prefix else ''}{option}={value}" for option, value in wanted.items() if value]
+    flags = [f"-e gpufleet_{option}={value}" for option, value in wanted.items() if value]
     return [*steps, f"if the pods' owners agree to the loss, add {' '.join(flags)}"] if flags else steps
 
 

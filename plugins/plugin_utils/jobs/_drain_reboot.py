@@ -10,19 +10,19 @@ from collections.abc import Collection
 from ..cluster import _ledger
 from ..cluster._client import Client
 from ..cluster._objects import Json
+from ..cluster._record import ASKED
 from . import _steps
 from ._job import CERTAIN, Decision, Job, Sight, by_name
 from ._work import Work
 
 NAME = "drain_reboot"
 
-_PURPOSE = "asked"
 _FORGET_AFTER = 30 * 86400
 
 
-def recall(client: Client, nodes: Collection[str], window: int) -> Json:
-    """The name of the roll over just these nodes, and those that it has finished."""
-    name = f"{NAME}-{hashlib.sha256(' '.join(sorted(nodes)).encode()).hexdigest()[:16]}"
+def recall(client: Client, selection: Collection[str], window: int) -> Json:
+    """The name of the roll over this selection, and those that it has finished."""
+    name = f"{NAME}-{hashlib.sha256(' '.join(sorted(selection)).encode()).hexdigest()[:16]}"
     entry = _ledger.read(client)["rolls"].get(name, {})
     return {"roll": name, "rolled": entry.get("done", []) if client.now() - entry.get("at", 0) < window else []}
 
@@ -35,14 +35,14 @@ def decide(sight: Sight) -> Decision:
     if sight.name in sight.cluster["rolled"] and not sight.resumes(NAME):
         summary = "An unfinished run over the same nodes has rebooted it."
         return Decision(summary=summary, warnings=[f"{summary} To reboot it again, add -e gpufleet_resume_window=0."])
-    if sight.resumes(NAME) and sight.record and _PURPOSE in sight.record.reboots:
+    if sight.resumes(NAME) and sight.record and ASKED in sight.record.reboots:
         return Decision(["wait for the GPUs"])
     return Decision(["drain", "reboot", "wait for the GPUs"], reboot=CERTAIN)
 
 
 def drain_and_reboot(work: Work) -> None:
-    if not work.has_rebooted(_PURPOSE):
-        work.reboot(_PURPOSE, work.settings.reason or "A reboot was asked for.")
+    if not work.has_rebooted(ASKED):
+        work.reboot(ASKED, work.settings.reason or "A reboot was asked for.")
 
 
 def remember_node(work: Work) -> None:

@@ -13,9 +13,11 @@ from ..cluster._advertised import MIG_MANAGER
 from ..cluster._objects import Json, labels_of
 from . import _holders, _mig, _steps
 from ._job import CERTAIN, NO, POSSIBLE, Decision, Job, Sight, by_name
-from ._work import Work
+from ._work import Work, beyond_the_plan
 
 NAME = "mig_disable"
+
+_EVICT = "evict GPU workloads"
 
 
 def decide(sight: Sight) -> Decision:
@@ -40,7 +42,7 @@ def decide(sight: Sight) -> Decision:
     if not (idle or labels or resumes):
         return decision
     decision.steps = [
-        *(["evict GPU workloads", "stop the operands that use the GPUs"] if idle else ["stop mig-manager"]),
+        *([_EVICT, "stop the operands that use the GPUs"] if idle else ["stop mig-manager"]),
         *([f"set {_nodes.MIG_CONFIG}={_mig.ALL_DISABLED}"] if _nodes.MIG_CONFIG in labels else []),
         *(["disable MIG"] if why_unknown or _mig.gpus_on(seen) else []),
         "start the operands",
@@ -92,6 +94,8 @@ def _judge_holders(sight: Sight, decision: Decision) -> None:
 
 def free_the_gpus(work: Work) -> None:
     if _needs_idle_gpus(work.node.object, work.probe("gpus")):
+        if _EVICT not in work.report.steps:
+            raise beyond_the_plan(f"The GPUs of {work.node.name} would have to be idle")
         _steps.evict_gpu_workloads(work)
         _steps.stop_gpu_clients(work)
     elif MIG_MANAGER in _operands.present(work.node.object, work.node.pods()):

@@ -9,7 +9,6 @@ from ...module_utils._holders import Holder
 from ...module_utils._quiesce import workloads
 from .._text import command, some
 from ..cluster import _nodes, _operands
-from ..cluster._driver_owner import GKE, HOST
 from ..cluster._objects import Json, labels_of
 from . import _holders, _steps
 from ._job import Decision, Job, Sight, by_name
@@ -55,9 +54,7 @@ def _switched_off(node: Json) -> bool:
 
 
 def _would_kill(node: Json, driver_owner: str) -> bool:
-    """Whether starting may bring a driver pod, which ends whatever uses a GPU without warning."""
-    starts_driver = _operands.labels_to_start(node).get(_nodes.DEPLOY + "driver") == "true"
-    return _switched_off(node) or (starts_driver and driver_owner not in (HOST, GKE))
+    return _operands.brings_driver(_operands.labels_to_start(node), driver_owner)
 
 
 def _has_gpu_workloads(sight: Sight) -> bool:

@@ -25,6 +25,10 @@ class Quarantine(FleetError):
     """The node needs a person or new hardware."""
 
 
+def beyond_the_plan(need: str) -> FleetError:
+    return FleetError(f"{need}, which the confirmed plan did not foresee.", "run this again, for a new plan.")
+
+
 def probe(host: HostRunner, node: Callable[[], Json], gather: Collection[str]) -> Json:
     """What gpu_driver_info sees, once it is certain that the machine that answered is the Node's."""
     seen = host.insist("gpu_driver_info", {"gather": list(gather)})
@@ -107,6 +111,8 @@ class Work:
                 f"A reboot of {self.node.name} is due, and gpufleet_reboot is never: {why}",
                 "run this again with -e gpufleet_reboot=auto.",
             )
+        if self.report.reboot == "no":
+            raise beyond_the_plan(f"A reboot of {self.node.name} is due ({why.rstrip('.')})")
         self.begin("drain")
         self.drain(self.settings.rules("all"))
         self.begin("reboot")

@@ -16,7 +16,7 @@ from .._settings import Settings
 from .._text import printable
 from ..cluster import _nodes
 from ..cluster._client import Client
-from ..jobs import _cleanup
+from ..jobs import _cleanup, _drain_reboot
 from ..operator import _removal
 from ..report import _model
 from ..report._terminal import confirm_flag
@@ -60,6 +60,8 @@ def confirm(run: Run, client: Callable[[], Client], settings: Settings) -> None:
     run.confirmed = has_work(run) and not run.check_mode
     if run.confirmed and run.job == _cleanup.NAME and run.cluster["install"]["namespaces"]:
         _removal.remember(client(), run.cluster["install"])
+    if run.confirmed and run.job == _drain_reboot.NAME and not settings.resume_window:
+        _drain_reboot.forget(client(), run.cluster["roll"])
 
 
 def _ask(name: str) -> str:

@@ -11,7 +11,7 @@ from .._action import live_lines
 from .._host_runner import HostRunner
 from .._settings import Settings
 from .._text import command
-from ..cluster import _budget, _driver_owner, _hazards, _maintenance, _nodes, _reboot, _record, _verdicts
+from ..cluster import _budget, _by_hand, _driver_owner, _hazards, _maintenance, _nodes, _reboot, _record, _verdicts
 from ..cluster._client import Client
 from ..cluster._objects import Json
 from ..cluster._pods import Pod
@@ -59,6 +59,10 @@ def obstacles(
 ) -> list[Json]:
     """What forbids taking the node out. Where a reboot is possible, a full drain's blockers count from the start."""
     blockers = _hazards.blockers(node, cluster["kured"], cluster["has_operands"])
+    record = _record.peek(node)
+    if record and record.holds_slot and record.job == _by_hand.JOB:
+        summary = f"someone has it in maintenance ({record.reason or 'no reason given'})"
+        blockers.append(_hazards.blocker("maintenance", summary, f"once they are done: {_by_hand.ending(node)}"))
     first = _verdicts.judge(pods if intent["gpu_pods"] else [], settings.rules("gpu", intent["holders"]), around)
     rest = _verdicts.judge(pods if intent["all_pods"] else [], settings.rules("all"), around)
     gpu_pods = {pod.uid for pod in first.evict}
@@ -96,7 +100,7 @@ def _decide(job: Job, sight: Sight, client: Client) -> tuple[Sight, Decision]:
     decision = job.decide(sight)
     if busy and not decision.steps and not decision.blockers:
         decision.block("busy", "another run is working on it", "let that run end, then run this again.")
-    if record and record.holds_slot and job.claims:
+    if record and record.holds_slot and job.claims and record.job != _by_hand.JOB:
         _continue_from(record, sight, decision)
     if sight.settings.reboot == "never":
         if decision.reboot == CERTAIN:

@@ -129,6 +129,10 @@ class Turn:
         if not self.job.claims:
             return True
         _maintenance.refuse_quarantined(current, record)
+        if _reboot.unfinished(record) and not self.intent["resumed"]:
+            summary = "Since the plan, another run has left a reboot of it unfinished."
+            self.report.end(_model.SKIPPED, summary, "run this again, for a new plan.")
+            return False
         around = Surroundings(self.client)
         cluster = {**self.run.cluster, "kured": _hazards.locked_by_kured(self.client)}
         blockers = _plan.obstacles(current, node.pods(), self.intent, self.settings, around, cluster, self.report)

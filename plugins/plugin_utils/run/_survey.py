@@ -54,6 +54,8 @@ def survey(run: Run, job: Job, client: Client, settings: Settings, hosts: _selec
     run.cluster = {"now": client.now(), "busy": [], "kured": []}
     if job.steps:
         _prepare_for_changes(run, job, client, settings)
+    if job is _drain_reboot.JOB:
+        run.cluster.update(_drain_reboot.recall(client, _as_given(run, settings, hosts), settings.resume_window))
     if job.name in _MAY_REBOOT and settings.reboot != "never":
         _preload.ask_for((nodes[name] for name in names), settings.reboot_method)
     pods = _pods.by_node(client, names)
@@ -89,5 +91,10 @@ def _prepare_for_changes(run: Run, job: Job, client: Client, settings: Settings)
     if job is _cleanup.JOB:
         install = _removal.look(client)[1]
         run.cluster.update(has_policy=bool(install.policies), install=install.memory())
-    if job is _drain_reboot.JOB:
-        run.cluster.update(_drain_reboot.recall(client, run.nodes.values(), settings.resume_window))
+
+
+def _as_given(run: Run, settings: Settings, hosts: _selection.Hosts) -> list[str]:
+    """The selection, in a form that stays the same when nodes come and go between two tries."""
+    if hosts.limited or hosts.is_slice or (settings.nodes and "all" not in settings.nodes):
+        return list(run.nodes.values())
+    return [f"all:{settings.node_selector}"]

@@ -1,0 +1,43 @@
+"""A node's turn does no more than the confirmed plan said, and expects no less than the node had."""
+
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
+from ansible_collections.gpufleet.ops.plugins.plugin_utils._settings import Settings
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster import _advertised
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._record import Record
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs import _mig_disable
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._work import Work
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
+
+HAD = {"resources": {"nvidia.com/gpu": 8}, "labels": ["nvidia.com/gpu.product"]}
+
+
+def work(**plan):
+    """With a node that can be looked at, and on which any action raises AttributeError."""
+    node = SimpleNamespace(name="gpu-1", object={"metadata": {}, "status": {}})
+    return Work(node, None, Settings(), NodeReport("gpu-1", "gpu-1", **plan), {}, None, None)
+
+
+def test_no_reboot_where_the_plan_said_no():
+    with pytest.raises(FleetError, match="plan"):
+        work(reboot="no").reboot("mig", "The change is pending.")
+
+
+def test_no_eviction_where_the_plan_only_corrected_a_label():
+    turn = work(steps=["stop mig-manager"])
+    turn.probe = lambda *_: {"smi": {"status": "hung", "message": ""}, "gpus": [], "holders": []}
+    with pytest.raises(FleetError, match="plan"):
+        _mig_disable.free_the_gpus(turn)
+
+
+@pytest.mark.parametrize(
+    ("stopped", "gpus", "labels"),
+    [("dcgm-exporter", 8, 1), ("gpu-feature-discovery", 8, 0), ("device-plugin", None, 0), ("driver", None, 0)],
+)
+def test_a_parked_operand_excuses_only_what_it_provides(stopped, gpus, labels):
+    before = {f"nvidia.com/gpu.deploy.{stopped}": "true"}
+    record = Record("active", parked_by="gpu_operands", labels_before=before, expected=HAD)
+    want = _advertised.as_before(SimpleNamespace(record=record))
+    assert (want.resources.get("nvidia.com/gpu"), len(want.labels)) == (gpus, labels)
