@@ -47,7 +47,9 @@ def test_check_changes_nothing_and_request_reboots_once(target, reboots):
     assert reboots == ONE_REBOOT
 
 
-@pytest.mark.parametrize("request_id", [str(uuid.uuid4()), uuid.uuid4().hex, "run-7/gpu-1"], ids=["dashes", "hex"])
+@pytest.mark.parametrize(
+    "request_id", [str(uuid.uuid4()), uuid.uuid4().hex, "run-7/gpu-1"], ids=["dashes", "hex", "text"]
+)
 def test_a_repeated_request_id_reboots_once(target, reboots, request_id):
     reboot(target, request_id)
     reboot(target, request_id)
