@@ -31,12 +31,16 @@ def test_every_command_but_makes_works_on_a_cluster(start_lab, tmp_path):
     env = {**lab.env, "PIP_NO_INDEX": "1", "PIP_DRY_RUN": "1"}
 
     for command in COMMANDS:
-        if not command.startswith("make "):
+        if command.startswith("export "):
+            env.update(word.split("=") for word in command.split()[1:])
+        elif not command.startswith("make "):
             run(command.replace("CONTEXT", "lab"), clone, env)
 
     assert not lab.helm("list", "--all-namespaces", "--short").stdout.strip()
     assert list((clone / "gpufleet-reports").glob("*-cleanup-*.html"))
-    assert "SUMMARY: diagnose" in run("ansible-playbook gpufleet.ops.diagnose", tmp_path, env)
+    output = run("ansible-playbook gpufleet.ops.diagnose", tmp_path, env)
+    assert "SUMMARY: diagnose" in output
+    assert "ok: [" not in output
 
 
 def test_the_demo_cures_the_wedged_node():
