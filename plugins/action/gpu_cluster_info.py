@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._answers import is_blank, names
-from ..plugin_utils.cluster import _diagnosis, _driver_owner, _hazards, _nodes, _pods, _record, _verdicts
+from ..plugin_utils.cluster import _driver_owner, _hazards, _nodes, _pods, _record, _symptoms, _verdicts
 from ..plugin_utils.cluster._objects import Json, name_of
-from ..plugin_utils.cluster._verdicts import Surroundings
+from ..plugin_utils.cluster._surroundings import Surroundings
 from ..plugin_utils.operator import _removal
 from ..plugin_utils.run import _selection
 
@@ -38,7 +38,7 @@ class ActionModule(FleetAction):
                 "driver_owner": _driver_owner.from_cluster(node, on_node),
                 "maintenance": record.state if record else None,
                 "blockers": [*_hazards.blockers(node, kured, known["has_operands"]), *verdicts.blockers],
-                "findings": [finding.as_dict() for finding in _diagnosis.from_cluster(node, on_node)],
+                "findings": [finding.as_dict() for finding in _symptoms.find(node, on_node)],
             }
 
         return {

@@ -12,7 +12,8 @@ from ..plugin_utils._text import some
 from ..plugin_utils.cluster import _driver_owner, _nodes, _operands, _verdicts
 from ..plugin_utils.cluster._live import LiveNode
 from ..plugin_utils.cluster._objects import Json
-from ..plugin_utils.cluster._verdicts import Rules, Surroundings
+from ..plugin_utils.cluster._surroundings import Surroundings
+from ..plugin_utils.cluster._verdicts import Rules
 
 _NEEDED_BY_WORKLOADS = {*_operands.DRIVERS, _operands.TOOLKIT, _operands.DRA_PLUGIN}
 

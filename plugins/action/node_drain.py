@@ -9,7 +9,8 @@ from ..plugin_utils._action import NODE_OPTION, FleetAction
 from ..plugin_utils._settings import patterns
 from ..plugin_utils.cluster import _drain, _verdicts
 from ..plugin_utils.cluster._objects import Json
-from ..plugin_utils.cluster._verdicts import Blocked, Rules, Surroundings
+from ..plugin_utils.cluster._surroundings import Surroundings
+from ..plugin_utils.cluster._verdicts import Blocked, Rules
 from ..plugin_utils.jobs._work import holding_pods, probe
 
 

@@ -14,8 +14,8 @@ from ._errors import FleetError
 from ._holders import describe, find_holders
 from ._host import Host, Result, run_program
 from ._kernel import DRIVER_MODULES, WEDGED_AFTER, KernelModule, driver_modules, unload_order
+from ._owner import DRIVER_ROOT
 
-DRIVER_ROOT = "/run/nvidia/driver"
 NEEDED = ("nvidia", "nvidia_uvm")
 _POLL = 0.5
 # A holder that comes and goes can make one attempt fail although the module looked idle.

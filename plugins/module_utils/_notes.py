@@ -9,12 +9,12 @@ import fcntl
 import json
 import os
 import signal
-import stat
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ._errors import Expired
+from ._files import write_atomically
 from ._host import Host
 
 FOLDER = "/run/gpufleet"
@@ -59,40 +59,3 @@ def exclusive(host: Host, name: str, timeout: float = 300) -> Iterator[None]:
             yield
         finally:
             signal.signal(signal.SIGHUP, handler)
-
-
-def write_atomically(path: str, data: bytes, like: str | None = None) -> None:
-    """Replace `path` in one step that survives a power loss, with the owner, mode and labels of the file `like`."""
-    folder, name = os.path.split(path)
-    # A fixed name, so that a killed run's leftover is reused, with a suffix that no config loader looks for.
-    draft = os.path.join(folder, f".{name}.gpufleet-new")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            if like:
-                _copy_attributes(like, stream.fileno())
-            os.fsync(stream.fileno())
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
-    sync_folder(folder)
-
-
-def sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _copy_attributes(source: str, descriptor: int) -> None:
-    old, new = os.stat(source), os.fstat(descriptor)
-    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
-        os.fchown(descriptor, old.st_uid, old.st_gid)
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-    with contextlib.suppress(OSError):
-        for name in os.listxattr(source):
-            os.setxattr(descriptor, name, os.getxattr(source, name))

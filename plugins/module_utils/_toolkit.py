@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _notes, _runtime, _toolkit_files, _toolkit_plan
+from . import _files, _notes, _runtime, _toolkit_files, _toolkit_plan
 from ._errors import FleetError
 from ._host import Host
 from ._toolkit_plan import Change
@@ -152,7 +152,7 @@ def _back_up(host: Host, changes: Sequence[Change]) -> dict[str, str]:
     for change in changes:
         target = host.path(backups[change.path])
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        _notes.write_atomically(target, _encode(change.before), like=host.path(change.path))
+        _files.write_atomically(target, _encode(change.before), like=host.path(change.path))
     return backups
 
 
@@ -161,9 +161,9 @@ def _carry_out(host: Host, change: Change) -> None:
         path = host.path(change.path, follow=False)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
-        _notes.sync_folder(os.path.dirname(path))
+        _files.sync_folder(os.path.dirname(path))
     else:
-        _notes.write_atomically(host.path(change.path), _encode(change.after), like=host.path(change.path))
+        _files.write_atomically(host.path(change.path), _encode(change.after), like=host.path(change.path))
 
 
 def _roll_back(
@@ -174,7 +174,7 @@ def _roll_back(
         for path, backup in reversed(list(undo.items())):
             original = _encode(_runtime.read_text(host, backup))
             if host.read_bytes(path) != original:
-                _notes.write_atomically(host.path(path), original, like=host.path(backup))
+                _files.write_atomically(host.path(path), original, like=host.path(backup))
         for unit in units:
             _restart(host, unit, probe, timeout)
     except (FleetError, OSError) as second:

@@ -151,6 +151,9 @@ def test_a_persons_maintenance_and_a_jobs_failure_are_safe_from_each_other(start
     assert "PSU swap" in result.report["nodes"][0]["summary"]
     assert (lab.log.reboots(), lab.cordoned()) == ({}, {"gpu-1", "gpu-2"})
 
+    assert lab.play("playbooks/release.yml", vars={"gpufleet_confirm": "lab"}).rc == 0
+    assert lab.cordoned() == {"gpu-1"}
+
 
 def test_a_role_in_a_play_of_ones_own_rolls_once_and_refuses_serial(start_lab, tmp_path):
     """gpu-2 has a reboot that a killed repair meant to do, and gpu-3 is blocked at first."""
@@ -176,3 +179,13 @@ def test_a_role_in_a_play_of_ones_own_rolls_once_and_refuses_serial(start_lab, t
 
     assert result.rc == 0, result.output
     assert lab.log.reboots() == {"gpu-1": 1, "gpu-2": 1, "gpu-3": 1, "gpu-4": 1}
+
+    roles = [{"role": "gpufleet.ops.operands", "operands_state": state} for state in ("stopped", "running")]
+    (tmp_path / "play.yml").write_text(json.dumps([{**play, "hosts": "gpu-4", "roles": roles}]))
+    lab.log.clear()
+    result = lab.play(tmp_path / "play.yml", vars=variables)
+    assert result.rc == 0, result.output
+    assert [event.what for event in lab.log.find(("pod_ended", "pod_started"), role="driver")] == [
+        "pod_ended",
+        "pod_started",
+    ]

@@ -178,7 +178,9 @@ def test_thousands_of_failed_pods_make_one_short_finding():
 
 def decide(job, seen, host, pods=STACK, **settings):
     report = NodeReport("gpu-1", "gpu-1")
-    return job.decide(Sight(Settings(**settings), seen, pods, _record.read(seen), host, "", {"now": NOW}, None, report))
+    return job.decide(
+        Sight(Settings(**settings), seen, pods, _record.read(seen), host, None, {"now": NOW}, None, report)
+    )
 
 
 def test_a_node_that_serves_no_gpu_on_purpose_is_healthy_with_a_warning():

@@ -6,7 +6,8 @@ import pytest
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster import _drain, _eviction, _pods, _reboot, _verdicts
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._client import ApiError
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._objects import timestamp
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._verdicts import Rules, Surroundings
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._surroundings import Surroundings
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._verdicts import Rules
 
 NOW = 1_800_000_000
 DISK, MEMORY = {}, {"medium": "Memory"}

@@ -177,7 +177,7 @@ def _labels_wrong(node: Json, want: Expectation, due: set[str]) -> str | None:
 
 def _awaits_deploy_labels(node: Json) -> bool:
     labels = labels_of(node)
-    opted_out = labels.get(_nodes.ALL_OPERANDS) == "false"
+    opted_out = _nodes.opted_out(node)
     return labels.get("nvidia.com/gpu.present") == "true" and not opted_out and not _nodes.deploy_labels(node)
 
 

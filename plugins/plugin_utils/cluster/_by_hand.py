@@ -12,8 +12,8 @@ from .._text import command, some
 from . import _budget, _hazards, _ledger, _maintenance, _nodes, _reboot
 from ._live import LiveNode
 from ._objects import Json, name_of
-from ._record import ACTIVE, Record
-from ._verdicts import Surroundings
+from ._record import ACTIVE, REQUESTED, Record
+from ._surroundings import Surroundings
 
 JOB = "node_maintenance"
 
@@ -108,7 +108,7 @@ def claimed(node: LiveNode) -> Iterator[None]:
 def _end_brief_claim(node: LiveNode) -> None:
     record = node.record
     pending = _reboot.unfinished(record)
-    if record and record.job == _BRIEFLY and not (pending and pending["state"] == _reboot.REQUESTED):
+    if record and record.job == _BRIEFLY and not (pending and pending["state"] == REQUESTED):
         _maintenance.release(node)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 from ...module_utils._remedy import REMEDIES, Finding
 from .._text import some
 from . import _driver_owner, _nodes, _operands, _record, _symptoms
+from ._advertised import MIG_MANAGER
 from ._objects import Json, condition, labels_of
 from ._pods import Pod
 
@@ -18,7 +19,7 @@ DRIVERLESS = ("driver_not_loaded", "state_unreadable", "fabric_not_ready", "runt
 
 def diagnose(node: Json, pods: list[Pod], probe: Json | None, why_not_probed: str = "") -> Json:
     """{"cause", "remedy", "findings"}, the cause first. Unknown is never healthy."""
-    symptoms = [finding.as_dict() for finding in from_cluster(node, pods, probe)]
+    symptoms = [finding.as_dict() for finding in _symptoms.find(node, pods, probe)]
     if probe is None:
         host = [_unprobed(node, why_not_probed).as_dict()]
     else:
@@ -38,10 +39,6 @@ def diagnose(node: Json, pods: list[Pod], probe: Json | None, why_not_probed: st
         findings.insert(0, failing.as_dict())
     remedy = findings[0]["remedy"] if findings else "none"
     return {"cause": findings[0] if remedy != "none" else None, "remedy": remedy, "findings": findings}
-
-
-def from_cluster(node: Json, pods: list[Pod], probe: Json | None = None) -> list[Finding]:
-    return _symptoms.find(node, pods, probe)
 
 
 def faults(diagnosis: Json) -> list[Json]:
@@ -114,7 +111,7 @@ def _empty_mig(finding: Json, node: Json, pods: list[Pod], probe: Json) -> Json:
     if layout == "all-enabled":
         return _with(finding, "none", f"{asked} asks for just that")
     if layout != "all-disabled":
-        if any(pod.operand == _symptoms.MIG_MANAGER for pod in pods) or _operands.paused(node):
+        if any(pod.operand == MIG_MANAGER for pod in pods) or _operands.paused(node):
             return _with(finding, "restart_operands", asked)
         return _with(finding, "manual", f"{asked}, but the node has no mig-manager to apply it")
     size = labels.get(_nodes.GKE_PARTITION)

@@ -18,7 +18,8 @@ from ._live import LiveNode
 from ._mirror import Mirror
 from ._objects import Json, pods_in
 from ._pods import Pod
-from ._verdicts import Blocked, Rules, Surroundings
+from ._surroundings import Surroundings, budgets_in, covering, slim_budget
+from ._verdicts import Blocked, Rules
 
 # Seconds past its grace period after which a pod is taken to be stuck in the kernel.
 STUCK_AFTER = 30
@@ -211,14 +212,12 @@ class _Drain:
 
     def _watch_budgets(self, pod: Pod) -> None:
         if pod.namespace not in self._budgets:
-            mirror = Mirror(
-                self._node.client, _verdicts.budgets_in(pod.namespace), _verdicts.slim_budget, self._node.wake
-            )
+            mirror = Mirror(self._node.client, budgets_in(pod.namespace), slim_budget, self._node.wake)
             self._budgets[pod.namespace] = self._mirrors.enter_context(mirror)
 
     def _covering(self, pod: Pod) -> list[Json]:
         mirror = self._budgets.get(pod.namespace)
-        return _verdicts.covering(mirror.items(), pod) if mirror else []
+        return covering(mirror.items(), pod) if mirror else []
 
     def _describe(self, pod: Pod) -> str:
         refusal = self._refusals.get(pod.uid)

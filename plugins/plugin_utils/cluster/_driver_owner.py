@@ -8,7 +8,7 @@ from . import _nodes, _record
 from ._objects import Json, labels_of
 from ._pods import Pod
 
-OPERATOR, HOST, GKE, NONE, UNKNOWN = "operator", "host", "gke", "none", "unknown"
+OPERATOR, HOST, GKE, UNKNOWN = "operator", "host", "gke", "unknown"
 
 
 def from_cluster(node: Json, pods: list[Pod]) -> str:

@@ -13,7 +13,7 @@ from .._text import command
 from . import _advertised, _budget, _ledger, _nodes, _record
 from ._live import Change, LiveNode
 from ._objects import Json, annotations_of, name_of, timestamp
-from ._record import ACTIVE, ASKED, FAILED, PARKED, QUARANTINED, Record
+from ._record import ACTIVE, ASKED, FAILED, INTENDED, PARKED, QUARANTINED, Record
 
 # Without these an autoscaler removes the node as soon as the drain has emptied it.
 _OPT_OUTS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
@@ -56,7 +56,7 @@ def _inherited(reboot: Json, node: Json, job: str) -> Json:
     """Another job's reboot is carried on only once it was requested. One that is still to come serves drain_reboot."""
     if not reboot or reboot["boot_id"] != _nodes.boot_id(node):
         return reboot
-    if reboot["state"] == "intended":
+    if reboot["state"] == INTENDED:
         return {}
     return {**reboot, "purpose": ASKED} if job == "drain_reboot" else reboot
 

@@ -116,6 +116,11 @@ def deploy_labels(node: Json) -> dict[str, str]:
     }
 
 
+def opted_out(node: Json) -> bool:
+    """Whether someone switched all of its operands off with the operator's one label."""
+    return labels_of(node).get(ALL_OPERANDS) == "false"
+
+
 def is_gpu_node(node: Json) -> bool:
     return RECORD in annotations_of(node) or shows_gpus(node)
 

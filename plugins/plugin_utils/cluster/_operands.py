@@ -45,7 +45,7 @@ def labels_to_start(node: Json, operands: Collection[str] | None = None) -> Labe
     record = _record.read(node)
     earlier = record.labels_before if record else {}
     labels = {key: value for key, value in earlier.items() if operands is None or key[len(DEPLOY) :] in operands}
-    if operands is None and labels_of(node).get(_nodes.ALL_OPERANDS) == "false":
+    if operands is None and _nodes.opted_out(node):
         labels[_nodes.ALL_OPERANDS] = None
     return labels
 

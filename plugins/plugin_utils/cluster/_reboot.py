@@ -18,9 +18,7 @@ from ..power._method import Method, Refused, Target, require_mode
 from . import _advertised, _drain, _nodes, _record
 from ._live import LiveNode, Replaced
 from ._objects import Json, annotations_of, labels_of, name_of
-from ._record import Record
-
-INTENDED, REQUESTED, PROVED = "intended", "requested", "proved"
+from ._record import INTENDED, PROVED, REQUESTED, Record
 
 # EC2 forces a hung shutdown only after minutes, and metal can take over 20 to come back.
 _TIMEOUTS = {"eks": 1800, "gke": 900, "bare_metal": 2700, "other": 1800}

@@ -15,6 +15,8 @@ RECORD = "gpufleet.ops/maintenance"
 VERSION = 1
 
 ACTIVE, FAILED, PARKED, QUARANTINED = STATES = ("active", "failed", "parked", "quarantined")
+# The states of its reboot.
+INTENDED, REQUESTED, PROVED = "intended", "requested", "proved"
 # The purpose of a reboot that is wanted for its own sake.
 ASKED = "asked"
 

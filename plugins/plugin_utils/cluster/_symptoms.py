@@ -7,16 +7,14 @@ from __future__ import annotations
 from ...module_utils._remedy import Finding
 from .._text import count, some
 from . import _driver_owner, _nodes, _operands, _record
-from ._advertised import GFD, GFD_LABELS
+from ._advertised import GFD, GFD_LABELS, MIG_MANAGER
 from ._objects import Json, labels_of
 from ._pods import OPERATOR_KINDS, Pod
-
-MIG_MANAGER = "mig-manager"
 
 _ESSENTIAL = ("driver", _operands.TOOLKIT, "device-plugin", "operator-validator", GFD)
 
 
-def find(node: Json, pods: list[Pod], probe: Json | None) -> list[Finding]:
+def find(node: Json, pods: list[Pod], probe: Json | None = None) -> list[Finding]:
     checks = (_workloads_without_driver, _operands_paused, _labels_missing, _allocatable_short, _admission_errors)
     return [finding for finding in (check(node, pods, probe) for check in checks) if finding]
 
@@ -26,7 +24,7 @@ def switched_off(node: Json) -> str:
     record = _record.peek(node)
     if record and record.parked_by:
         return record.parked_by
-    return f"{_nodes.ALL_OPERANDS}=false" if labels_of(node).get(_nodes.ALL_OPERANDS) == "false" else ""
+    return f"{_nodes.ALL_OPERANDS}=false" if _nodes.opted_out(node) else ""
 
 
 def change_in_progress(node: Json, pods: list[Pod]) -> Finding | None:

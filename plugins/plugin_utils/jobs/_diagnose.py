@@ -22,7 +22,7 @@ _WORTH_A_WORD = ("operands_paused", "driver_not_loaded", "mig_enabled_empty")
 
 def examine(sight: Sight) -> Json:
     """The diagnosis, which also goes into the node's report."""
-    diagnosis = _diagnosis.diagnose(sight.node, sight.pods, sight.probe, sight.why_not_probed)
+    diagnosis = _diagnosis.diagnose(sight.node, sight.pods, sight.probe, str(sight.not_probed or ""))
     report = sight.report
     report.remedy, report.cause, report.findings = diagnosis["remedy"], diagnosis["cause"], diagnosis["findings"]
     report.kernel_log = sight.probe["kernel_log"] if sight.probe and diagnosis["cause"] else []
@@ -60,7 +60,7 @@ def _story(sight: Sight, diagnosis: Json) -> str:
     """The cause, then what the user may have noticed first."""
     cause, *others = diagnosis["findings"]
     if sight.probe is None:
-        why = sight.why_not_probed.partition(" Next: ")[0] if cause["code"] == "not_probed" else ""
+        why = sight.not_probed.cause if sight.not_probed and cause["code"] == "not_probed" else ""
         shown = " ".join(finding["summary"] for finding in others)
         return " ".join(filter(None, [cause["summary"], why, shown and f"The cluster shows: {shown}"]))
     follows = [each for each in others if "consequence_of" in each and each["code"] not in _diagnosis.DRIVERLESS]
@@ -76,7 +76,7 @@ def _cure_for(sight: Sight, cause: Json) -> str:
     if cause["code"] == "workloads_without_driver":
         return command("stop_operands", [sight.name])
     if cause["code"] == "not_probed":
-        return sight.why_not_probed.partition(" Next: ")[2] or "restore the way into the node."
+        return (sight.not_probed.next_step if sight.not_probed else "") or "restore the way into the node."
     if cause["code"] in ("change_in_progress", "operand_failing"):
         namespace, _, pod = cause["evidence"][0].partition(":")[0].partition("/")
         wait = "wait, and diagnose again. If it does not end: " if cause["code"] == "change_in_progress" else ""

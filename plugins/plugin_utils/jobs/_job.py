@@ -7,6 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ...module_utils._errors import FleetError
 from .._host_runner import HostRunner
 from .._settings import Settings
 from ..cluster import _hazards
@@ -29,7 +30,7 @@ class Sight:
     record: Record | None
     # What gpu_driver_info returned, or None and why not.
     probe: Json | None
-    why_not_probed: str
+    not_probed: FleetError | None
     # What the survey found out about the whole cluster.
     cluster: Json
     host: HostRunner

@@ -9,7 +9,7 @@ from ...module_utils._holders import Holder
 from ...module_utils._quiesce import workloads
 from .._text import command, some
 from ..cluster import _nodes, _operands
-from ..cluster._objects import Json, labels_of
+from ..cluster._objects import Json
 from . import _holders, _steps
 from ._job import Decision, Job, Sight, by_name
 from ._work import Work, holding_pods
@@ -22,7 +22,7 @@ _HOLDERS_LEAVE_IN = 15
 def decide_stop(sight: Sight) -> Decision:
     running = any(pod.operand and not pod.finished for pod in sight.pods)
     labels = _operands.labels_to_stop(sight.node, _operands.present(sight.node, sight.pods))
-    is_the_operators = _switched_off(sight.node) or bool(_nodes.deploy_labels(sight.node))
+    is_the_operators = _nodes.opted_out(sight.node) or bool(_nodes.deploy_labels(sight.node))
     on_host = _holders.on_host(sight.probe)
     stranded = is_the_operators and (on_host or _has_gpu_workloads(sight))
     if not (running or labels or stranded or sight.resumes(STOP)):
@@ -47,10 +47,6 @@ def decide_start(sight: Sight) -> Decision:
         cure = command("repair", [sight.name])
         decision.warnings.append(f"A pause from before the stop comes back too ({paused}). If it lasts, run: {cure}")
     return decision
-
-
-def _switched_off(node: Json) -> bool:
-    return labels_of(node).get(_nodes.ALL_OPERANDS) == "false"
 
 
 def _would_kill(node: Json, driver_owner: str) -> bool:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from ...module_utils._errors import FleetError
 from .._text import duration
-from ..cluster import _maintenance, _reboot
+from ..cluster import _by_hand, _maintenance, _reboot
 from ..cluster._record import PARKED, QUARANTINED
 from . import _history
 from ._job import Decision, Job, Sight, by_name
@@ -23,6 +23,8 @@ def decide(sight: Sight) -> Decision:
         return Decision()
     if sight.name in sight.cluster["busy"]:
         return Decision().block("busy", "another run is working on it", "let that run end, or cancel it.")
+    if record.job == _by_hand.JOB and (not sight.settings.nodes or "all" in sight.settings.nodes):
+        return Decision(warnings=["Someone has it in maintenance. To release it, name it in gpufleet_nodes."])
     if sight.settings.release_mode == "free_slot":
         return Decision([] if record.state == QUARANTINED else ["free its slot, and leave it cordoned"])
     decision = Decision(["hand it back"], warnings=["A node is handed back as it is; its GPUs are not checked."])

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...module_utils._errors import FleetError
 from ..cluster import _drain, _operands
-from ..cluster._advertised import GFD
+from ..cluster._advertised import GFD, MIG_MANAGER
 from ..cluster._objects import Json
 from . import _mig_disable, _steps
 from ._ladder import REBOOTS, above_ceiling
@@ -18,7 +18,7 @@ from ._work import Work
 _RESTARTS = {
     "labels_missing": (GFD,),
     "allocatable_short": ("device-plugin",),
-    "mig_enabled_empty": ("mig-manager",),
+    "mig_enabled_empty": (MIG_MANAGER,),
     "driver_not_loaded": ("driver",),
     "fabric_not_ready": ("driver",),
     "runtime_config_dangling": ("driver", _operands.TOOLKIT),
@@ -28,7 +28,7 @@ _RESTARTS = {
 def evicts_gpu_pods(remedy: str, diagnosis: Json) -> bool:
     """A new driver pod or a new MIG layout ends whatever uses a GPU."""
     if remedy == "restart_operands":
-        return bool(_to_restart(diagnosis) & {"driver", "mig-manager"})
+        return bool(_to_restart(diagnosis) & {"driver", MIG_MANAGER})
     return remedy not in REBOOTS
 
 
@@ -74,7 +74,7 @@ def _restart(work: Work, operands: set[str]) -> None:
         for pod in work.node.pods()
         if pod.operand in operands
         or (pod.device_plugin and "device-plugin" in operands)
-        or (pod.operand and "BackOff" in pod.trouble and pod.operand not in (*_operands.DRIVERS, "mig-manager"))
+        or (pod.operand and "BackOff" in pod.trouble and pod.operand not in (*_operands.DRIVERS, MIG_MANAGER))
     ]
     work.begin("restart operands", touches=True)
     _operands.start(work.node, [], unpause=True)

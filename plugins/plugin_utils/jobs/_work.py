@@ -98,8 +98,8 @@ class Work:
         self.report.note_evicted(result.evicted)
         if result.evicted:
             self.node.say(f"evicted {count(len(result.evicted), 'pod')}")
-            if result.stuck:
-                self.node.say(f"only a reboot will end {some(result.stuck)}")
+        if result.stuck:
+            self.node.say(f"only a reboot will end {some(result.stuck)}")
 
     def has_rebooted(self, purpose: str) -> int:
         """How often, for this purpose, since the node was claimed. Interrupted runs count."""

@@ -17,7 +17,6 @@ from ..cluster import _verdicts
 from ..cluster._objects import Json
 from . import _model
 
-_FINE = (_model.PLANNED, _model.DONE, _model.UNCHANGED, _model.HEALTHY)
 # With more nodes than this the grid is dense, and a large group shows dots for names.
 _MANY = 60
 # With more cards than this, they start closed.
@@ -33,17 +32,19 @@ def render(report: Json) -> str:
     )
     environment.filters.update(duration=duration, counted=count, around_commands=_COMMAND.split)
     template = environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
-    nodes = [{**node, "bars": _bars(report, node), "fine": node["status"] in _FINE} for node in report["nodes"]]
+    nodes = [{**node, "bars": _bars(report, node), "fine": node["status"] in _model.FINE} for node in report["nodes"]]
     first_parts = Counter(node["name"].partition(".")[0] for node in nodes)
     for node in nodes:
         first, _dot, domain = node["name"].partition(".")
         node["short"] = first if first_parts[first] == 1 and domain[:1].isalpha() else node["name"]
+        node["facts"] = _facts(node)
         node["has_card"] = any(node[key] for key in ("summary", "findings", "warnings", "steps", "timeline"))
     cards = [node for node in nodes if node["has_card"]]
     return template.render(
         report=report,
         nodes=nodes,
         verdict=_verdict(report, nodes),
+        held=[node for node in nodes if _model.is_held(node)],
         many=len(nodes) > _MANY,
         actions=_actions(nodes),
         blockers=_by_namespace(report),
@@ -82,9 +83,26 @@ def _actions(nodes: list[Json]) -> list[Json]:
             code = node["cause"]["code"] if node["cause"] else ""
             groups.setdefault((node["status"], code, tuple(around)), []).append(node)
     return [
-        {"status": status, "nodes": alike, "next_step": ",".join(node["name"] for node in alike).join(around)}
+        {
+            "status": status,
+            "nodes": alike,
+            "next_step": ",".join(node["name"] for node in alike).join(around),
+            "differ": len({node["summary"] for node in alike}) > 1,
+            "story": _story(alike[0]),
+        }
         for (status, _code, around), alike in groups.items()
     ]
+
+
+def _story(node: Json) -> str:
+    cause = node["cause"]["summary"] if node["cause"] else ""
+    return str(node["summary"]) if cause.rstrip(".") in node["summary"] else f"{cause} {node['summary']}"
+
+
+def _facts(node: Json) -> str:
+    code, cordoned = node["cause"] and node["cause"]["code"], node["cordoned"] and "cordoned"
+    machine = (node["platform"], node["pool"], node["product"], f"driver: {node['driver_owner']}")
+    return " · ".join(filter(None, [code, *machine, cordoned, node["maintenance"]]))
 
 
 def _by_namespace(report: Json) -> list[Json]:

@@ -26,8 +26,16 @@ STATUSES = (
     HEALTHY := "healthy",
 )
 
+# Those that count as success.
+FINE = (PLANNED, DONE, UNCHANGED, HEALTHY)
+
 # Lists of pods are cut to this length: a lost GPU leaves thousands of failed ones.
 MOST_PODS = 250
+
+
+def is_held(node: Json) -> bool:
+    """Whether a job has left this node of a report cordoned."""
+    return bool(node["cordoned"]) and node["maintenance"] not in (None, "parked")
 
 
 @dataclass

@@ -45,7 +45,7 @@ def summary(report: Json) -> str:
         lines += _paragraph([*_quiet_nodes(nodes, "Healthy"), *_warnings(report)])
     elif report["confirmed"]:
         lines += _paragraph(_warnings(report))
-    held = [node for node in nodes if node["cordoned"] and node["maintenance"] not in (None, "parked")]
+    held = [node for node in nodes if _model.is_held(node)]
     held_lines = ["Still cordoned: " + some((f"{node['name']} ({node['maintenance']})" for node in held), 20)]
     lines += _paragraph([*(held_lines if held else []), *_operator_outcome(report)])
     lines += _paragraph([*_next_steps(report, held), f"Report: {report['files']['html']} (and .json)"])

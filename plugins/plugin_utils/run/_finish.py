@@ -28,8 +28,6 @@ from ..report import _html, _model
 from ..report._model import NodeReport
 from ._store import Run
 
-_FINE = (_model.PLANNED, _model.DONE, _model.UNCHANGED, _model.HEALTHY)
-
 
 def remove_operator(run: Run, client: Client, settings: Settings, say: Say) -> None:
     if run.job != _cleanup.NAME or not run.confirmed:
@@ -55,8 +53,8 @@ def tidy_up(run: Run, job: Job, client: Callable[[], Client]) -> None:
 
 def is_failure(run: Run, report: NodeReport, settings: Settings) -> bool:
     if run.job == _diagnose.NAME and report.status != _model.BLOCKED:
-        return settings.fail_on_findings and report.status not in _FINE
-    return report.status not in _FINE
+        return settings.fail_on_findings and report.status not in _model.FINE
+    return report.status not in _model.FINE
 
 
 def compile_report(run: Run, settings: Settings) -> Json:

@@ -15,7 +15,7 @@ from ..cluster import _budget, _by_hand, _driver_owner, _hazards, _maintenance, 
 from ..cluster._client import Client
 from ..cluster._objects import Json
 from ..cluster._pods import Pod
-from ..cluster._verdicts import Surroundings
+from ..cluster._surroundings import Surroundings
 from ..jobs import _work
 from ..jobs._job import CERTAIN, NO, Decision, Job, Sight
 from ..report import _model
@@ -27,7 +27,7 @@ def plan(run: Run, job: Job, name: str, client: Client, settings: Settings, host
     """A blocker leaves out this node. What would hit every node alike is raised, and stops the run."""
     seen, report = run.get("sights", name) or {}, run.report_on(name)
     pods = [Pod(**values) for values in seen["pods"]]
-    sight = Sight(settings, seen["node"], pods, None, None, "", run.cluster, host, report)
+    sight = Sight(settings, seen["node"], pods, None, None, None, run.cluster, host, report)
     report.driver_owner = _driver_owner.from_cluster(sight.node, pods)
     try:
         sight, decision = _decide(job, sight, client)
@@ -93,9 +93,9 @@ def _decide(job: Job, sight: Sight, client: Client) -> tuple[Sight, Decision]:
     sight = replace(sight, record=record)
     if job.gather is not None and not (pending and record and record.job == job.name):
         sight = _probed(job, sight, client)
-        if not (sight.probe or job.takes_unprobed or sight.resumes(job.name)):
-            cause, _next, next_step = sight.why_not_probed.partition(" Next: ")
-            next_step = next_step or f"find the cause: {command('diagnose', [sight.name])}"
+        if sight.not_probed and not (job.takes_unprobed or sight.resumes(job.name)):
+            cause = sight.not_probed.cause
+            next_step = sight.not_probed.next_step or f"find the cause: {command('diagnose', [sight.name])}"
             return sight, Decision().block("not_probed", f"it could not be probed: {cause.rstrip('.')}", next_step)
     decision = job.decide(sight)
     if busy and not decision.steps and not decision.blockers:
@@ -143,13 +143,13 @@ def _refusal(job: Job, sight: Sight) -> Decision | None:
 def _probed(job: Job, sight: Sight, client: Client) -> Sight:
     unsupported = _hazards.unsupported(sight.node)
     if unsupported:
-        return replace(sight, why_not_probed=f"{unsupported['summary']}. Next: {unsupported['next_step']}")
+        return replace(sight, not_probed=FleetError(f"{unsupported['summary']}.", unsupported["next_step"]))
     try:
         probe = _work.probe(sight.host, lambda: _nodes.fetch(client, sight.name), job.gather or ())
     except FleetError as error:
         if job.steps and not isinstance(error, Unreachable) and "result" not in error.details:
             raise
-        return replace(sight, why_not_probed=str(error))
+        return replace(sight, not_probed=error)
     sight.report.driver_owner = _driver_owner.decide(sight.node, sight.pods, probe)
     return replace(sight, probe=probe)
 
@@ -170,7 +170,7 @@ def _prove_reboot(sight: Sight, decision: Decision) -> None:
     if decision.reboot == NO:
         return
     pending = _reboot.unfinished(sight.record)
-    if pending and pending["state"] == _reboot.REQUESTED:  # The machine may be down just now.
+    if pending and pending["state"] == _record.REQUESTED:  # The machine may be down just now.
         sight.report.reboot_method = pending.get("method")
         return
     try:

@@ -22,7 +22,7 @@ from ..cluster import _budget, _hazards, _ledger, _maintenance, _nodes, _reboot,
 from ..cluster._client import Client
 from ..cluster._live import LiveNode, Replaced, TakenOver
 from ..cluster._objects import Json
-from ..cluster._verdicts import Surroundings
+from ..cluster._surroundings import Surroundings
 from ..jobs._job import Job
 from ..jobs._work import Quarantine, Work
 from ..report import _model

@@ -15,7 +15,7 @@ from .._text import command, some
 from ..cluster import _budget, _hazards, _ledger, _nodes, _permissions, _pods
 from ..cluster._client import Client
 from ..cluster._objects import name_of
-from ..cluster._verdicts import Surroundings
+from ..cluster._surroundings import Surroundings
 from ..jobs import _cleanup, _drain_reboot
 from ..jobs._job import Job
 from ..operator import _removal
