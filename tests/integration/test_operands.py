@@ -134,7 +134,8 @@ def add_claimant(lab, name, node, driver):
     request = {"name": "device", "exactly": {"deviceClassName": driver}}
     metadata = {"name": name, "namespace": "default"}
     lab.api.create({"kind": "ResourceClaim", "metadata": metadata, "spec": {"devices": {"requests": [request]}}})
-    lab.add_pod(name, spec={"nodeName": node, "resourceClaims": [{"name": "device", "resourceClaimName": name}]})
+    spec = {"nodeName": node, "resourceClaims": [{"name": "device", "resourceClaimName": name}]}
+    lab.add_pod(name, spec=spec, labels={"lab/other-dra-driver": "true"})
     results = [{"request": "device", "driver": driver, "pool": node, "device": "device-0"}]
     holder = {"resource": "pods", "name": name, "uid": lab.pods(node, name)[0]["metadata"]["uid"]}
     status = {"allocation": {"devices": {"results": results}}, "reservedFor": [holder]}

@@ -26,7 +26,8 @@ _PROGRAMS = {
 
 
 def program_for(pod) -> type[Program]:
-    if pod["spec"].get("resourceClaims"):
+    # The label is for claims on a DRA driver that is not the operator's, which the lab does not run.
+    if pod["spec"].get("resourceClaims") and "lab/other-dra-driver" not in pod["metadata"].get("labels", {}):
         return dra.ClaimHolder
     ours = role_of(pod) in ("operator", "operand", "driver")
     return _PROGRAMS.get(pod["spec"]["containers"][0]["name"], Program) if ours else Program
