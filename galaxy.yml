@@ -1,4 +1,4 @@
----
+--- # noqa: galaxy[no-repository]
 namespace: gpufleet
 name: ops
 version: 0.1.0
