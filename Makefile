@@ -2,20 +2,22 @@
 PYTHON ?= python3
 SCENARIO ?= wedged-uvm
 NODES ?=
-JOBS ?= 2
+JOBS ?= 4
 ARGS ?=
 
 VENV := .venv/.installed
 PYTEST := .venv/bin/python -m pytest -p lab.no_skips
+PARALLEL = -n $(JOBS) --dist worksteal
 LAB := PYTHONPATH=tests .venv/bin/python -m lab
 
-.PHONY: help demo test test-vm test-faults test-packaging bench lint lab-up lab-down tools
+.PHONY: help demo test test-vm test-faults test-guards test-packaging bench lint lab-up lab-down tools
 
 help:
 	@echo "make demo            clean up a wedged cluster in the lab, and show before and after"
 	@echo "make test            run the tests (ARGS='-k name' picks some)"
 	@echo "make test-vm         run the tests that need a real kernel, in a QEMU guest"
 	@echo "make test-faults     kill every job at every step, try every API fault, and count those survived"
+	@echo "make test-guards     take out the code behind each safety promise, and see its test fail"
 	@echo "make test-packaging  install the collection, and run it on the oldest and the newest ansible-core"
 	@echo "make bench           run the collection beside its peers, and print ratios (ARGS='drain roll' picks some)"
 	@echo "make lint            run ruff, mypy and ansible-lint"
@@ -34,19 +36,22 @@ demo: $(VENV)
 	@$(LAB) demo
 
 test: tools
-	$(PYTEST) -n $(JOBS) $(ARGS)
+	$(PYTEST) $(PARALLEL) $(ARGS)
 
 test-vm: tools
 	PYTHONPATH=tests .venv/bin/python -m lab.vm.image
 	$(PYTEST) --timeout 1200 tests/vm $(ARGS)
 
 test-faults: tools
-	GPUFLEET_FAULTS=all $(PYTEST) -p lab.faults -n $(JOBS) --timeout 3000 \
+	GPUFLEET_FAULTS=all $(PYTEST) -p lab.faults $(PARALLEL) --timeout 3000 \
 		tests/integration/test_kill.py tests/integration/test_api_faults.py $(ARGS)
+
+test-guards: tools
+	$(PYTEST) $(PARALLEL) tests/guards $(ARGS)
 
 test-packaging: tools
 	PYTHONPATH=tests .venv/bin/python -m lab.ansibles
-	$(PYTEST) -n $(JOBS) tests/packaging $(ARGS)
+	$(PYTEST) $(PARALLEL) tests/packaging $(ARGS)
 
 bench: tools
 	PYTHONPATH=tests .venv/bin/python -m benchmarks $(ARGS)

@@ -58,6 +58,7 @@ def assert_stopped(proxy, cancelled, pids):
     for pid in left:
         os.kill(pid, signal.SIGKILL)
     assert left == []
+    time.sleep(1.5)  # Longer than the pause between two tries of an eviction.
     assert [request for request in proxy.requests if request.time > cancelled + LIMIT] == []
 
 
