@@ -8,13 +8,15 @@ ARGS ?=
 VENV := .venv/.installed
 PYTEST := .venv/bin/python -m pytest -p lab.no_skips
 PARALLEL = -n $(JOBS) --dist worksteal
+INSTALLS := tests/integration/test_cleanup_*.py
 LAB := PYTHONPATH=tests .venv/bin/python -m lab
 
-.PHONY: help demo test test-vm test-faults test-guards test-packaging bench lint lab-up lab-down tools
+.PHONY: help demo test test-installs test-vm test-faults test-guards test-packaging bench lint lab-up lab-down tools
 
 help:
 	@echo "make demo            clean up a wedged cluster in the lab, and show before and after"
 	@echo "make test            run the tests (ARGS='-k name' picks some)"
+	@echo "make test-installs   run cleanup on every other kind of install than plain Helm"
 	@echo "make test-vm         run the tests that need a real kernel, in a QEMU guest"
 	@echo "make test-faults     kill every job at every step, try every API fault, and count those survived"
 	@echo "make test-guards     take out the code behind each safety promise, and see its test fail"
@@ -36,7 +38,10 @@ demo: $(VENV)
 	@$(LAB) demo
 
 test: tools
-	$(PYTEST) $(PARALLEL) $(ARGS)
+	$(PYTEST) $(PARALLEL) --ignore-glob '$(INSTALLS)' $(ARGS)
+
+test-installs: tools
+	$(PYTEST) $(PARALLEL) $(INSTALLS) $(ARGS)
 
 test-vm: tools
 	PYTHONPATH=tests .venv/bin/python -m lab.vm.image

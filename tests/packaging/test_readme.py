@@ -44,7 +44,7 @@ def test_every_command_but_makes_works_on_a_cluster(start_lab, tmp_path):
 
 
 def test_the_demo_cures_the_wedged_node():
-    """The other target, `make test`, is what runs this."""
+    """CI runs the other target, `make test`."""
     assert [command for command in COMMANDS if command.startswith("make ")] == ["make demo", "make test"]
 
     output = run("make demo", CHECKOUT, None)
