@@ -37,10 +37,9 @@ class BigCluster(ControlPlane):
         return self
 
     def grow(self, nodes: int):
-        stored = [item for prefix in ("minions", "pods") for item in self._stored(prefix) if _MODEL.encode() in item[0]]
         for number in range(self.size, nodes):
             name = f"gpu-{number:04}"
-            self._ask_etcd("txn", success=[{"request_put": self._copy(key, value, name)} for key, value in stored])
+            self._ask_etcd("txn", success=[{"request_put": self._copy(*item, name)} for item in self._model])
         self.size = nodes
 
     def _make_model(self):
@@ -57,6 +56,7 @@ class BigCluster(ControlPlane):
             made.append(self.api.create(pod))
             self.api.patch("Pod/status", name, status_patch(made[-1], RUNNING), "shop")
         self._uids = {each["metadata"]["name"].encode(): each["metadata"]["uid"].encode() for each in made}
+        self._model = [*self._stored("minions"), *self._stored("pods")]
 
     def _copy(self, key: bytes, value: bytes, node: str) -> dict:
         """Protobuf stays valid when each string keeps its length."""
