@@ -27,6 +27,6 @@
         - name: Pass the selection on
           ansible.builtin.set_fact:
             __gpufleet_hosts: "{{ __gpufleet_selected.hosts }}"
-            __gpufleet_operation: "{{ __gpufleet_selected.job }}"
+            __gpufleet_role: "{{ __gpufleet_selected.role }}"
           delegate_to: localhost
           delegate_facts: true

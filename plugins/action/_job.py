@@ -23,6 +23,8 @@ from ..plugin_utils.run import _confirm, _finish, _plan, _roll, _selection, _sur
 from ..plugin_utils.run._store import Run
 
 _PHASES = ("select", "survey", "plan", "confirm", "resume", "roll", "report", "verdict")
+# Any other job has a role of its own name.
+_ROLES = {f"{verb}_operands": {"name": "operands", "tasks": verb} for verb in ("stop", "start")}
 
 
 class ActionModule(FleetAction):
@@ -56,7 +58,7 @@ class ActionModule(FleetAction):
             # With no node there is still an operator to remove and a report to write.
             "hosts": chosen or [self.variables["inventory_hostname"] if hosts.limited else "localhost"],
             "new_hosts": new,
-            "job": job.name,
+            "role": _ROLES.get(job.name, {"name": job.name, "tasks": "main"}),
         }
 
     def _survey(self, job: Job) -> Json:

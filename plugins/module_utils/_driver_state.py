@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 from ._errors import FleetError
 from ._holders import describe, find_holders
-from ._host import Host, Result, run_program
+from ._host import Host
 from ._kernel import DRIVER_MODULES, WEDGED_AFTER, KernelModule, driver_modules, unload_order
 from ._owner import DRIVER_ROOT
+from ._program import Result, run_program
 
 NEEDED = ("nvidia", "nvidia_uvm")
 _POLL = 0.5

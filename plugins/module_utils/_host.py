@@ -4,20 +4,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import shutil
-import signal
-import subprocess
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from ._errors import Expired, FleetError
+from ._program import Result, run_program
 
 NODE_OPTIONS: dict[str, dict[str, Any]] = {
     "host_root": {"type": "path", "default": "/", "fallback": (env_fallback, ["GPUFLEET_HOST_ROOT"])},
@@ -32,59 +28,6 @@ _MAX_LINKS = 40
 _MAX_BYTES = 16 * 1024 * 1024
 # For a file in /proc/sys the kernel allocates all that a read asks for, and refuses a few megabytes.
 _CHUNK = 16 * 1024
-
-
-@dataclass(frozen=True)
-class Result:
-    """How a program ended. `code` is None when it was still running at its deadline."""
-
-    code: int | None
-    stdout: str
-    stderr: str
-
-    @property
-    def ok(self) -> bool:
-        return self.code == 0
-
-    @property
-    def timed_out(self) -> bool:
-        return self.code is None
-
-    @property
-    def output(self) -> str:
-        return "\n".join(text.strip() for text in (self.stdout, self.stderr) if text.strip())
-
-
-def run_program(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Result:
-    """Run `argv` as given, and return by the deadline even when the child cannot be killed.
-
-    `AnsibleModule.run_command` waits for its child, and one that is stuck in the driver never ends. This child shares
-    no stream with the module, so it cannot keep an exec or SSH session open either.
-    """
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        try:
-            child = subprocess.Popen(  # pylint: disable=ansible-bad-function,consider-using-with
-                list(argv),
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                cwd="/",
-                env={**os.environ, "LC_ALL": "C", **(env or {})},
-                start_new_session=True,
-            )
-        except OSError as error:
-            return Result(127 if error.errno == errno.ENOENT else 126, "", f"{argv[0]}: {error.strerror}")
-        code: int | None = None
-        try:
-            code = child.wait(timeout)
-        except subprocess.TimeoutExpired:
-            with contextlib.suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
-        return Result(code, _written(out), _written(err))
-
-
-def _written(stream: IO[bytes]) -> str:
-    return os.pread(stream.fileno(), _MAX_BYTES, 0).decode(errors="replace")
 
 
 def _same_file(one: str, other: str) -> bool:

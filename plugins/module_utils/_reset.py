@@ -11,7 +11,8 @@ from typing import Any
 
 from . import _holders, _kmsg, _quiesce, _smi
 from ._errors import Expired, FleetError
-from ._host import Host, Result
+from ._host import Host
+from ._program import Result
 from ._smi import Smi
 from ._smi_xml import Gpu, excerpt
 

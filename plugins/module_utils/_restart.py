@@ -19,7 +19,8 @@ import sys
 from collections.abc import Sequence
 
 from ._errors import Expired, FleetError
-from ._host import PROGRAM_ENV, Host, Result, run_program
+from ._host import PROGRAM_ENV, Host
+from ._program import Result, run_program
 
 SYNC_TIMEOUT = 30
 _START_TIMEOUT = 30

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from . import _owner, _pci, _smi_xml
 from ._errors import Expired, FleetError
-from ._host import PROGRAM_ENV, Host, Result, run_program
+from ._host import PROGRAM_ENV, Host
+from ._program import Result, run_program
 from ._smi_xml import Gpu
 
 MISSING = "No nvidia-smi was found, in the GPU Operator's driver container or on the host."

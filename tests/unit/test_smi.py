@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils import _findings_gpu, _pci, _smi, _smi_xml
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
-from ansible_collections.gpufleet.ops.plugins.module_utils._host import Result
+from ansible_collections.gpufleet.ops.plugins.module_utils._program import Result
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

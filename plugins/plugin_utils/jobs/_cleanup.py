@@ -12,8 +12,9 @@ from ..cluster._driver_owner import OPERATOR, UNKNOWN
 from ..cluster._objects import Json, labels_of
 from ..cluster._pods import Pod
 from ..operator import _node_marks
+from ..report._model import CERTAIN, NO, POSSIBLE
 from . import _mig, _steps
-from ._job import CERTAIN, NO, POSSIBLE, Decision, Job, Sight, by_name
+from ._job import Decision, Job, Sight, by_name
 from ._work import Work
 
 NAME = "cleanup"

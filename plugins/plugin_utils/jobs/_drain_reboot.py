@@ -11,8 +11,9 @@ from ..cluster import _ledger
 from ..cluster._client import Client
 from ..cluster._objects import Json
 from ..cluster._record import ASKED
+from ..report._model import CERTAIN
 from . import _steps
-from ._job import CERTAIN, Decision, Job, Sight, by_name
+from ._job import Decision, Job, Sight, by_name
 from ._work import Work
 
 NAME = "drain_reboot"

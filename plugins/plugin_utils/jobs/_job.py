@@ -14,10 +14,8 @@ from ..cluster import _hazards
 from ..cluster._objects import Json, name_of
 from ..cluster._pods import Pod
 from ..cluster._record import Record
-from ..report._model import UNCHANGED, NodeReport
+from ..report._model import NO, UNCHANGED, NodeReport
 from ._work import Work
-
-NO, POSSIBLE, CERTAIN = "no", "possible", "certain"
 
 
 @dataclass(frozen=True)

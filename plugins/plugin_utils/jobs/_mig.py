@@ -8,7 +8,7 @@ from ...module_utils._errors import FleetError, Unreachable
 from .._text import command, some
 from ..cluster import _nodes, _operands
 from ..cluster._objects import Json, labels_of
-from ._job import CERTAIN, NO, POSSIBLE
+from ..report._model import CERTAIN, NO, POSSIBLE
 from ._work import Work
 
 ALL_DISABLED = "all-disabled"

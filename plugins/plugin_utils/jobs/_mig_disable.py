@@ -11,8 +11,9 @@ from .._text import command, some
 from ..cluster import _advertised, _drain, _nodes, _operands
 from ..cluster._advertised import MIG_MANAGER
 from ..cluster._objects import Json, labels_of
+from ..report._model import CERTAIN, NO, POSSIBLE
 from . import _holders, _mig, _steps
-from ._job import CERTAIN, NO, POSSIBLE, Decision, Job, Sight, by_name
+from ._job import Decision, Job, Sight, by_name
 from ._work import Work, beyond_the_plan
 
 NAME = "mig_disable"

@@ -17,8 +17,9 @@ from ..cluster import _advertised, _diagnosis, _drain, _nodes, _reboot
 from ..cluster._objects import Json, timestamp
 from ..cluster._record import Record
 from ..report import _model
+from ..report._model import CERTAIN, NO, POSSIBLE
 from . import _diagnose, _history, _ladder, _mig, _remedies, _steps
-from ._job import CERTAIN, NO, POSSIBLE, Decision, Job, Sight, by_name
+from ._job import Decision, Job, Sight, by_name
 from ._ladder import REBOOTS
 from ._work import Quarantine, Work
 

@@ -18,7 +18,7 @@ from ..cluster._live import LiveNode, TakenOver
 from ..cluster._objects import Json, timestamp
 from ..cluster._record import Record
 from ..cluster._verdicts import Rules
-from ..report._model import NodeReport
+from ..report._model import NO, NodeReport
 
 
 class Quarantine(FleetError):
@@ -111,7 +111,7 @@ class Work:
                 f"A reboot of {self.node.name} is due, and gpufleet_reboot is never: {why}",
                 "run this again with -e gpufleet_reboot=auto.",
             )
-        if self.report.reboot == "no":
+        if self.report.reboot == NO:
             raise beyond_the_plan(f"A reboot of {self.node.name} is due ({why.rstrip('.')})")
         self.begin("drain")
         self.drain(self.settings.rules("all"))

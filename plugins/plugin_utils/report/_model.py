@@ -29,6 +29,9 @@ STATUSES = (
 # Those that count as success.
 FINE = (PLANNED, DONE, UNCHANGED, HEALTHY)
 
+# Whether a plan has a reboot.
+NO, POSSIBLE, CERTAIN = "no", "possible", "certain"
+
 # Lists of pods are cut to this length: a lost GPU leaves thousands of failed ones.
 MOST_PODS = 250
 
@@ -56,7 +59,7 @@ class NodeReport:
     maintenance: str | None = None
 
     steps: list[str] = field(default_factory=list)
-    reboot: str = "no"
+    reboot: str = NO
     reboot_method: str | None = None
     to_evict: list[str] = field(default_factory=list)
     to_evict_for_reboot: list[str] = field(default_factory=list)

@@ -14,6 +14,7 @@ from ..cluster._objects import Json
 from . import _model
 
 _QUIET = (_model.UNCHANGED, _model.HEALTHY)
+_REBOOT = {_model.NO: "no", _model.POSSIBLE: "only if needed", _model.CERTAIN: "yes"}
 _MOST_BLOCKERS = 20
 _MOST_PODS = 20
 
@@ -87,9 +88,9 @@ def _node_plan(node: Json) -> Iterator[str]:
     if node["steps"]:
         yield f"  steps:   {', '.join(node['steps'])}"
         method = f", by {node['reboot_method']}" if node["reboot_method"] else ""
-        yield "  reboot:  " + {"no": "no", "possible": "only if needed", "certain": "yes"}[node["reboot"]] + method
+        yield "  reboot:  " + _REBOOT[node["reboot"]] + method
     first, rest = node["to_evict"], node["to_evict_for_reboot"]
-    if node["reboot"] == "certain":
+    if node["reboot"] == _model.CERTAIN:
         first, rest = [*first, *rest], []
     if first:
         yield f"  evicts:  {some(first, _MOST_PODS)}"

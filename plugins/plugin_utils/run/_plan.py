@@ -17,9 +17,9 @@ from ..cluster._objects import Json
 from ..cluster._pods import Pod
 from ..cluster._surroundings import Surroundings
 from ..jobs import _work
-from ..jobs._job import CERTAIN, NO, Decision, Job, Sight
+from ..jobs._job import Decision, Job, Sight
 from ..report import _model
-from ..report._model import MOST_PODS, NodeReport
+from ..report._model import CERTAIN, MOST_PODS, NO, NodeReport
 from ._store import Run
 
 

@@ -1,0 +1,38 @@
+"""What a node's turn checks before it starts, since the plan may be old and other runs may be at work."""
+
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster import _nodes
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._budget import NoSlot
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.cluster._record import Record
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._catalog import JOBS
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.run._roll import Turn
+
+NODE = {"metadata": {"name": "gpu-1", "uid": "1"}, "spec": {}, "status": {"nodeInfo": {"systemUUID": "a"}}}
+
+
+def turn(group="", failed=(), max_failures=0):
+    run = SimpleNamespace(having=lambda kind: list(failed), max_failures=max_failures)
+    intent = {"machine": _nodes.machine(NODE), "resumed": False}
+    return Turn(run, JOBS["drain_reboot"], [], None, None, None, NodeReport("gpu-1", "gpu-1"), intent, None, group)
+
+
+def test_slices_of_one_job_count_their_failures_together():
+    slots = {"same-job": "7", "other-job": "8", "no-slice": ""}
+    ledger = {"slots": {name: {"state": "failed", "group": group} for name, group in slots.items()}}
+
+    with pytest.raises(NoSlot, match=r"2 failures \(own, same-job\)"):
+        turn("7", ["own"], max_failures=1)._before_start(ledger)
+    turn("7", max_failures=1)._before_start(ledger)
+    turn()._before_start(ledger)
+
+
+@pytest.mark.parametrize("state", ["intended", "requested"])
+def test_a_reboot_that_another_run_left_after_the_plan_is_not_carried_out(state):
+    record = Record("active", job="repair", reboot={"state": state})
+    mine = turn()
+
+    assert not mine._may_start(SimpleNamespace(name="gpu-1", refresh=lambda: NODE, record=record))
+    assert mine.report.status == "skipped" and "unfinished" in mine.report.summary
