@@ -86,6 +86,8 @@ def own_playbook(user, play):
                 "dest": "{{ playbook_dir }}/{{ inventory_hostname }}.seen",
             },
             "delegate_to": "localhost",
+            # ansible-core 2.16 does not quote its own Python's path, and the checkout's may hold spaces.
+            "vars": {"ansible_python_interpreter": "python3"},
         },
     ]
     (user.home / "own.yml").write_text(json.dumps([{"hosts": "gpu_nodes", "gather_facts": False, "tasks": tasks}]))
