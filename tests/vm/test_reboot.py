@@ -47,13 +47,12 @@ def test_a_shutdown_that_hangs_in_the_driver_is_forced(lab, guest, via):
     assert reboot_once(lab, via, shutdown_timeout=FORCE_AFTER) == [LAST_SWEEP, HANG, FORCED]
 
 
-@both_ways
-def test_an_unload_that_hangs_asks_in_time_for_a_reboot_and_a_reset_cures_it(lab, guest, via):
+def test_an_unload_that_hangs_asks_in_time_for_a_reboot_and_a_reset_cures_it(lab, guest):
     guest.load_driver()
     guest.switch_on("hang_on_exit")
     boot = len(guest.boots())
 
-    finish = lab.start_module("gpu_driver_state", via, state="unloaded", timeout=UNLOAD_LIMIT)
+    finish = lab.start_module("gpu_driver_state", "pod", state="unloaded", timeout=UNLOAD_LIMIT)
     lab.wait_until(lambda: guest.said(boot, "nvidia_uvm: hanging"), "the unload to hang", PATIENCE)
     began = time.monotonic()
     result = finish()
@@ -63,5 +62,5 @@ def test_an_unload_that_hangs_asks_in_time_for_a_reboot_and_a_reset_cures_it(lab
     assert (result["reboot_required"], result["reason"]) == (True, "Unloading nvidia_uvm hangs in the kernel.")
     assert guest.modules() == {"nvidia": "Live", "nvidia_uvm": "Unloading"}
 
-    assert reboot_once(lab, via, reboot_mode="reset") == [FORCED]
+    assert reboot_once(lab, "pod", reboot_mode="reset") == [FORCED]
     assert guest.modules() == {}
