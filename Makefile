@@ -18,7 +18,7 @@ help:
 	@echo "make test            run the tests (ARGS='-k name' picks some)"
 	@echo "make test-installs   run cleanup on every other kind of install than plain Helm"
 	@echo "make test-vm         run the tests that need a real kernel, in a QEMU guest"
-	@echo "make test-faults     kill every job at every step, try every API fault, and count those survived"
+	@echo "make test-faults     try every kill point and API fault, and count those survived"
 	@echo "make test-guards     take out the code behind each safety promise, and see its test fail"
 	@echo "make test-packaging  install the collection, and run it on the oldest and the newest ansible-core"
 	@echo "make bench           run the collection beside its peers, and print ratios (ARGS='drain roll' picks some)"

@@ -139,17 +139,29 @@ def sweep(client: Client) -> None:
 
 def busy_elsewhere(client: Client) -> set[str]:
     """The nodes that other runs are working on."""
-    slots = _ledger.read(client)["slots"]
-    return {node for node, slot in slots.items() if _ledger.is_live(slot, client.now()) and not _ledger.is_mine(slot)}
+    return set(held_by_others(client, _ledger.read(client)["slots"]))
+
+
+def held_by_others(client: Client, slots: Json) -> list[str]:
+    return [node for node, slot in live_slots(client, slots).items() if not _ledger.is_mine(slot)]
+
+
+def live_slots(client: Client, slots: Json) -> Json:
+    return {node: slot for node, slot in slots.items() if _ledger.is_live(slot, client.now())}
+
+
+def smallest_limit(own: int, live: Json) -> int:
+    """Of the live runs' budgets, the smallest applies."""
+    return min([own, *(slot["limit"] for slot in live.values() if slot.get("limit"))])
 
 
 def _obstacle(client: Client, slots: Json, node: str, request: Request) -> str | None:
-    live = {name: slot for name, slot in slots.items() if _ledger.is_live(slot, client.now())}
+    live = live_slots(client, slots)
     if node in live and not _ledger.is_mine(slots[node]):
         return f"the {slots[node].get('job')} run that is working on {node}"
     if node in slots or request.limit is None:
         return None
-    limit = min([request.limit, *(slot["limit"] for slot in live.values() if slot.get("limit"))])
+    limit = smallest_limit(request.limit, live)
     if len(slots) >= limit:
         _drop_abandoned(client, slots)
     if len(slots) < limit:

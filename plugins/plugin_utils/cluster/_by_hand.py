@@ -29,8 +29,8 @@ def take_out(node: LiveNode, request: _budget.Request, reason: str, lockstep: bo
     client = node.client
 
     def refuse_deadlock(ledger: Json) -> None:
-        live = {name: slot for name, slot in ledger["slots"].items() if _ledger.is_live(slot, client.now())}
-        limit = min([request.limit or 1, *(slot["limit"] for slot in live.values() if slot.get("limit"))])
+        live = _budget.live_slots(client, ledger["slots"])
+        limit = _budget.smallest_limit(request.limit or 1, live)
         full = node.name not in ledger["slots"] and len(ledger["slots"]) >= limit
         if lockstep and full and live and all(map(_ledger.is_mine, live.values())):
             raise _budget.NoSlot(

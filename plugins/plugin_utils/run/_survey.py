@@ -80,7 +80,7 @@ def _set_budget(run: Run, settings: Settings, fleet: int, forks: int) -> None:
 def _prepare_for_changes(run: Run, job: Job, client: Client, settings: Settings) -> None:
     _permissions.prove(client, _permissions.TO_CHANGE)
     slots = _ledger.read(client)["slots"]
-    busy = [name for name, slot in slots.items() if _ledger.is_live(slot, client.now()) and not _ledger.is_mine(slot)]
+    busy = _budget.held_by_others(client, slots)
     run.cluster.update(Surroundings.of_cluster(client), busy=busy, kured=_hazards.locked_by_kured(client))
     stopped = [name for name in slots if name not in busy and name not in run.nodes.values()]
     if stopped and job.claims:
