@@ -8,7 +8,7 @@ import functools
 import importlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -115,35 +115,33 @@ class Ec2:
         # The call has no idempotency token, so a retry after a lost answer could reboot twice.
         ec2 = self._client("ec2", attempts=1)
         commit()
-        with self._calling("ec2:RebootInstances"):
-            try:
-                ec2.reboot_instances(InstanceIds=[self._id])
-            except Exception as error:
-                if _certainly_not_done(error):
-                    raise
+        self._send("ec2:RebootInstances", lambda: ec2.reboot_instances(InstanceIds=[self._id]))
 
     def group(self) -> str:
         """The Auto Scaling group that would launch a successor."""
         name = _group_of(self._running_instance(self._client("ec2")))
         if not name:
             raise Refused(f"Instance {self._id} is in no Auto Scaling group.")
-        stopped = {process for each in self._describe_group(name) for process in _suspended(each)} & {
-            "Launch",
-            "Terminate",
-        }
+        suspended = {process for each in self._describe_group(name) for process in _suspended(each)}
+        stopped = suspended & {"Launch", "Terminate"}
         if stopped:
             raise Refused(f"Auto Scaling group {name} has suspended {' and '.join(sorted(stopped))}.")
         return name
 
     def give_back(self, commit: Commit) -> None:
         """Ask once, as `request` does."""
-        autoscaling = self._client("autoscaling", attempts=1)
+        terminate = self._client("autoscaling", attempts=1).terminate_instance_in_auto_scaling_group
         commit()
-        with self._calling("autoscaling:TerminateInstanceInAutoScalingGroup"):
+        self._send(
+            "autoscaling:TerminateInstanceInAutoScalingGroup",
+            lambda: terminate(InstanceId=self._id, ShouldDecrementDesiredCapacity=False),
+        )
+
+    def _send(self, action: str, call: Callable[[], object]) -> None:
+        """Make a call that changes something. One whose outcome is unknown counts as sent."""
+        with self._calling(action):
             try:
-                autoscaling.terminate_instance_in_auto_scaling_group(
-                    InstanceId=self._id, ShouldDecrementDesiredCapacity=False
-                )
+                call()
             except Exception as error:
                 if _certainly_not_done(error):
                     raise

@@ -10,7 +10,7 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,7 +31,8 @@ from ._method import (
 
 _PROVIDER_ID = re.compile(r"gce://([^/]+)/([^/]+)/([^/]+)")
 _RESET = "compute.instances.reset"
-_TIMEOUT = CONNECT_TIMEOUT + READ_TIMEOUT
+# For every call. The library's own retries last ten minutes, and leave out a 500.
+_ONE_TRY = {"retry": None, "timeout": CONNECT_TIMEOUT + READ_TIMEOUT}
 _OPERATION_TIMEOUT = 120
 _POLL_INTERVAL = 1
 
@@ -64,8 +65,7 @@ class Gce:
                         **self._place,
                         resource=self._instance,
                         test_permissions_request_resource={"permissions": [_RESET]},
-                        retry=None,
-                        timeout=_TIMEOUT,
+                        **_ONE_TRY,
                     ).permissions
             except Refused as error:
                 if error.retryable:
@@ -88,13 +88,7 @@ class Gce:
             flush_disks(self._target)
             request = {**self._place, "instance": self._instance, "request_id": _as_uuid(request_id)}
             commit()
-            with self._calling(_RESET):
-                try:
-                    operation = instances.reset_unary(request=request, retry=None, timeout=_TIMEOUT)
-                except Exception as error:
-                    if _certainly_not_done(error):
-                        raise
-                    return
+            operation = self._send(_RESET, instances.reset_unary, request=request)
             self._follow(operations, operation, "reset")
 
     def group(self) -> str:
@@ -110,22 +104,29 @@ class Gce:
         """Ask once, as `request` does."""
         which = {"instances": [f"zones/{self._place['zone']}/instances/{self._instance}"]}
         request = {
+            **self._place,
             "instance_group_manager": self.group(),
             "instance_group_managers_recreate_instances_request_resource": which,
         }
         with self._client("InstanceGroupManagersClient") as groups, self._client("ZoneOperationsClient") as operations:
             commit()
-            with self._calling("compute.instanceGroupManagers.update"):
-                try:
-                    operation = groups.recreate_instances_unary(**self._place, **request, retry=None, timeout=_TIMEOUT)
-                except Exception as error:
-                    if _certainly_not_done(error):
-                        raise
-                    return
+            operation = self._send("compute.instanceGroupManagers.update", groups.recreate_instances_unary, **request)
             self._follow(operations, operation, "recreation")
 
+    def _send(self, permission: str, call: Callable[..., Any], **arguments: Any) -> Any:
+        """Make a call that changes something. Its operation, or None when its outcome is unknown."""
+        with self._calling(permission):
+            try:
+                return call(**arguments, **_ONE_TRY)
+            except Exception as error:
+                if _certainly_not_done(error):
+                    raise
+                return None
+
     def _follow(self, operations: Any, operation: Any, what: str) -> None:
-        """Raise if the operation ends in error. One that cannot be read, or does not end, counts as sent."""
+        """Raise if the operation ends in error. One that is unknown, unreadable or does not end counts as sent."""
+        if operation is None:
+            return
         deadline = time.monotonic() + _OPERATION_TIMEOUT
         while operation.status != type(operation).Status.DONE:
             if time.monotonic() >= deadline:
@@ -133,7 +134,7 @@ class Gce:
             time.sleep(_POLL_INTERVAL)
             try:
                 with self._calling("compute.zoneOperations.get"):
-                    operation = operations.get(**self._place, operation=operation.name, retry=None, timeout=_TIMEOUT)
+                    operation = operations.get(**self._place, operation=operation.name, **_ONE_TRY)
             except Refused as error:
                 if error.details.get("denied"):
                     return
@@ -147,9 +148,8 @@ class Gce:
             )
 
     def _require_running(self, instances: Any) -> Any:
-        # The library's own retries last ten minutes, and leave out a 500.
         with self._calling("compute.instances.get"):
-            instance = instances.get(**self._place, instance=self._instance, retry=None, timeout=_TIMEOUT)
+            instance = instances.get(**self._place, instance=self._instance, **_ONE_TRY)
         self._has_answered = True
         if instance.status != "RUNNING":
             raise Refused(
