@@ -10,7 +10,7 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.power import _bmc
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._choose import BMC_OPTIONS, choose
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._choose import choose
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._method import Refused, Target
 from lab.power import Ec2, Gce
 
@@ -34,7 +34,7 @@ def settings(**changes):
     [
         (EC2, None, "ec2"),
         (EC2, {}, "ec2"),
-        (EC2, {key: option.get("default") for key, option in BMC_OPTIONS.items()}, "ec2"),
+        (EC2, {key: option.get("default") for key, option in _bmc.BMC_OPTIONS.items()}, "ec2"),
         (EC2, BMC, "redfish"),
         ("gce://project/zone/gpu-1", None, "gce"),
         ("", {**BMC, "protocol": "ipmi"}, "ipmi"),

@@ -8,14 +8,11 @@ from collections.abc import Callable
 
 from ...module_utils._errors import FleetError
 from . import _bmc, _ec2
-from ._bmc import BMC_OPTIONS
 from ._gce import Gce
 from ._host import Host
 from ._ipmi import Ipmi
 from ._method import Method, Target
 from ._redfish import Redfish
-
-__all__ = ["BMC_OPTIONS", "METHODS", "choose"]
 
 _METHODS: dict[str, Callable[[Target], Method]] = {
     "ec2": _ec2.Ec2,

@@ -7,7 +7,6 @@ from __future__ import annotations
 import functools
 import importlib
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,6 +21,7 @@ from ._method import (
     Misconfigured,
     Refused,
     Target,
+    busy,
     go_ahead,
     missing_library,
     require_mode,
@@ -200,7 +200,7 @@ class Ec2:
             import botocore.session
             from botocore.config import Config
         except ImportError:
-            raise missing_library(self._target.name, self.name, "boto3", sys.executable) from None
+            raise missing_library(self._target.name, self.name, "boto3") from None
         limits = {"connect_timeout": CONNECT_TIMEOUT, "read_timeout": READ_TIMEOUT}
         with self._calling("getting credentials"):
             if self._session is None:
@@ -239,9 +239,9 @@ class Ec2:
     def _refusal(self, failed: str, action: str, error: Any) -> Refused:
         code, status = _code(error), error.response["ResponseMetadata"]["HTTPStatusCode"]
         if code in _THROTTLED:
-            return Refused(f"{failed}: AWS is throttling requests ({code}).", "try again shortly.", retryable=True)
+            return busy(f"{failed}: AWS is throttling requests ({code}).")
         if status in OUTAGE:
-            return Refused(f"{failed}: AWS is failing (HTTP {status}, {code}).", "try again shortly.", retryable=True)
+            return busy(f"{failed}: AWS is failing (HTTP {status}, {code}).")
         # Errors about signatures quote the request, session token included.
         message = "" if "Signature" in code else error.response.get("Error", {}).get("Message", "")
         if error.operation_name.startswith("AssumeRole"):

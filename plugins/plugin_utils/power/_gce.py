@@ -7,7 +7,6 @@ from __future__ import annotations
 import importlib
 import os
 import re
-import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from ._method import (
     Misconfigured,
     Refused,
     Target,
+    busy,
     flush_disks,
     go_ahead,
     missing_library,
@@ -162,7 +162,7 @@ class Gce:
         try:
             from google.cloud import compute_v1
         except ImportError:
-            raise missing_library(self._target.name, self.name, "google-cloud-compute", sys.executable) from None
+            raise missing_library(self._target.name, self.name, "google-cloud-compute") from None
         endpoint = self._target.endpoint_url or os.environ.get("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", "")
         # gcloud's form of the endpoint ends with the API's path, which the library adds by itself.
         endpoint = re.sub(r"/compute/\w+$", "", endpoint.rstrip("/"))
@@ -197,10 +197,9 @@ class Gce:
     def _refusal(self, failed: str, permission: str, error: Any) -> Refused:
         reasons = {each.get("reason") for each in error.errors if isinstance(each, dict)}
         if error.code == 429 or reasons & {"rateLimitExceeded", "userRateLimitExceeded"}:
-            return Refused(f"{failed}: Google is throttling requests.", "try again shortly.", retryable=True)
+            return busy(f"{failed}: Google is throttling requests.")
         if error.code in OUTAGE:
-            cause = f"{failed}: Compute Engine is failing (HTTP {int(error.code)})."
-            return Refused(cause, "try again shortly.", retryable=True)
+            return busy(f"{failed}: Compute Engine is failing (HTTP {int(error.code)}).")
         # Without the method and URL that the library puts first.
         message = re.sub(r"^[A-Z]+ \S+: ", "", error.message).rstrip(".")
         if error.code == 403:

@@ -12,7 +12,7 @@ import uuid
 from dataclasses import dataclass
 
 from . import _bmc
-from ._method import Commit, Misconfigured, Refused, Target, flush_disks, go_ahead, require_mode
+from ._method import Commit, Misconfigured, Refused, Target, busy, flush_disks, go_ahead, require_mode
 
 # `soft` is missing on purpose: it shuts the host down and leaves it off.
 _COMMANDS = {"reset": "reset", "power_cycle": "cycle"}
@@ -60,7 +60,7 @@ class Ipmi:
             return
         if _NO_SESSION in result.stderr:
             # The same login worked a moment ago, so a packet was lost or the BMC is out of sessions.
-            raise Refused(f"{self._who} did not open a session.", "try again shortly.", retryable=True)
+            raise busy(f"{self._who} did not open a session.")
         if _REJECTED.search(result.stderr):
             raise Refused(
                 f"{self._who} refused `chassis power {command}`: {result.stderr}.",

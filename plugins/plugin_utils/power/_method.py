@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ OUTAGE = (500, 502, 503, 504)
 
 # A method calls this when all that takes time is done, and only the request is left. It raises to call that off.
 Commit = Callable[[], None]
+# run_on_host(module, arguments, check=False) raises Unreachable or FleetError.
+RunOnHost = Callable[..., dict[str, Any]]
 
 
 def go_ahead() -> None:
@@ -36,13 +39,12 @@ class Target:
     system_uuid: str = ""
     boot_id: str = ""
     labels: Mapping[str, str] = field(default_factory=dict, repr=False)
-    annotations: Mapping[str, str] = field(default_factory=dict, repr=False)
     endpoint_url: str | None = field(default=None, repr=False)
     bmc: Mapping[str, Any] | None = field(default=None, repr=False)
     # Seconds that a graceful in-band shutdown may take.
     force_after: int = 300
-    # run_on_host(module, arguments, check=False) raises Unreachable or FleetError. None: there is no way in.
-    run_on_host: Callable[..., dict[str, Any]] | None = field(default=None, repr=False)
+    # None: there is no way in.
+    run_on_host: RunOnHost | None = field(default=None, repr=False)
 
 
 class Refused(FleetError):
@@ -85,11 +87,16 @@ def require_mode(method: Method, node: str, mode: str) -> None:
         )
 
 
-def missing_library(node: str, method: str, package: str, python: str) -> Misconfigured:
+def missing_library(node: str, method: str, package: str) -> Misconfigured:
     return Misconfigured(
         f"{node}: the {method} reboot method needs the Python library {package} on the controller.",
-        f"run `{python} -m pip install {package}`, or set gpufleet_reboot_method=host.",
+        f"run `{sys.executable} -m pip install {package}`, or set gpufleet_reboot_method=host.",
     )
+
+
+def busy(cause: str) -> Refused:
+    """The other side throttles, or has a passing fault."""
+    return Refused(cause, "try again shortly.", retryable=True)
 
 
 def silence(cause: str, was_reached: bool) -> Refused:

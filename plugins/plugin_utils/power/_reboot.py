@@ -15,22 +15,20 @@ from ...module_utils._errors import Expired, FleetError
 from ..controller._text import duration, some
 from ..drain import _drain
 from ..gpu import _readiness
-from ..kube._objects import Json, annotations_of, labels_of, name_of
+from ..kube._objects import Json, labels_of, name_of
 from ..maintenance import _record
 from ..maintenance._record import INTENDED, PROVED, REQUESTED, Record
 from ..node import _nodes
 from ..node._live import LiveNode, Replaced
 from ..report._model import RebootProof
 from ._choose import choose
-from ._method import Method, Refused, Target, require_mode
+from ._method import Method, Refused, RunOnHost, Target, require_mode
 
 # EC2 forces a hung shutdown only after minutes, and metal can take over 20 to come back.
 _TIMEOUTS = {"eks": 1800, "gke": 900, "bare_metal": 2700, "other": 1800}
 _THROTTLED_FOR = 180
 _THROTTLED_PAUSE = 3
 _MOST_DRAINS = 3
-
-RunOnHost = Callable[..., dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,6 @@ def target_of(node: Json, options: Options, run_on_host: RunOnHost | None = None
         system_uuid=_nodes.system_uuid(node),
         boot_id=_nodes.boot_id(node),
         labels=labels_of(node),
-        annotations=annotations_of(node),
         endpoint_url=options.endpoint_url,
         bmc=options.bmc,
         force_after=max(1, min(options.shutdown_timeout, options.limit(node) // 2)),

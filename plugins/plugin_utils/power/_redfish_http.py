@@ -20,7 +20,7 @@ from urllib.parse import urljoin, urlsplit
 
 from ..controller._tls import client_context
 from ._bmc import Settings
-from ._method import OUTAGE, Refused
+from ._method import OUTAGE, Refused, busy
 
 _MAX_REDIRECTS = 3
 _MAX_BODY = 4 << 20
@@ -159,10 +159,9 @@ class Service:
 
     def _connect(self) -> http.client.HTTPConnection:
         bmc = self._bmc
+        connection: http.client.HTTPConnection
         if self._tls:
-            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
-                bmc.netloc, timeout=bmc.timeout, context=self._tls
-            )
+            connection = http.client.HTTPSConnection(bmc.netloc, timeout=bmc.timeout, context=self._tls)
         else:
             connection = http.client.HTTPConnection(bmc.netloc, timeout=bmc.timeout)
         try:
@@ -193,7 +192,7 @@ class Service:
     def _rejected(self, what: str, answer: _Answer) -> Refused:
         said = f"(HTTP {answer.status}). {self._explanation(answer)}".strip()
         if answer.is_busy or answer.status in OUTAGE:
-            return Refused(f"{self.who} is busy {said}", "try again shortly.", retryable=True)
+            return busy(f"{self.who} is busy {said}")
         if answer.status == 401:
             return Refused(
                 f"{self.who} rejected the user name or password.", "correct them in gpufleet_bmc or GPUFLEET_BMC_*."
