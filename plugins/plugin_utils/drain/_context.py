@@ -10,7 +10,7 @@ from functools import cached_property
 
 from ..gpu import _daemons
 from ..kube._client import Client, concurrently
-from ..kube._objects import Json, name_of, namespace_of, pods_in
+from ..kube._objects import Json, name_of, namespace_of
 from ..node import _nodes, _pods
 from ..node._pods import Pod
 from . import _eviction, _work
@@ -99,8 +99,7 @@ class DrainContext:
     def has_peer(self, pod: Pod, label: str) -> bool:
         """Whether its controller has a pod with the same value of this label on another node."""
         if pod.uid not in self._has_peer:
-            selector = f"{label}={pod.labels[label]}"
-            peers = self._client.listing(pods_in(pod.namespace), _pods.parse, labelSelector=selector)[0]
+            peers = _pods.find(self._client, pod.namespace, labelSelector=f"{label}={pod.labels[label]}")
             self._has_peer[pod.uid] = any(peer.node != pod.node and peer.family == pod.family for peer in peers)
         return self._has_peer[pod.uid]
 
@@ -128,5 +127,4 @@ class DrainContext:
 
 
 def _spans(client: Client, namespace: str) -> dict[str, list[str]]:
-    running = "status.phase!=Failed,status.phase!=Succeeded"
-    return _work.spans(client.listing(pods_in(namespace), _pods.parse, fieldSelector=running)[0])
+    return _work.spans(_pods.find(client, namespace, fieldSelector="status.phase!=Failed,status.phase!=Succeeded"))

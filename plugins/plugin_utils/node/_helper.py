@@ -20,17 +20,16 @@ from ..kube._client import ApiError, Client, concurrently
 from ..kube._objects import NAMESPACE, Json, condition, epoch, name_of, pods_in
 from ..kube._watch import Watch
 from ..maintenance import _record
-from . import _helper_use, _nodes
+from . import _helper_use, _nodes, _pods
+from ._pods import FINISHED, HELPER_LABEL, PULL_FAILURES
 
 DEFAULT_IMAGE = "docker.io/library/python:3.12-slim"
-HELPER_LABEL = "gpufleet.ops/helper"
 
 _PODS = pods_in(NAMESPACE)
 _LIFETIME = 3600
 # Seconds of life that a pod must have left beyond a command's limit, and that a new one gets on top of that.
 _MARGIN, _SPARE = 60, 600
 _MOST_PODS = 21
-_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 # The kubelet admits no ordinary pod under these conditions. Memory pressure stops only those that do not tolerate it.
 _PRESSURES = {"DiskPressure": "disk pressure", "PIDPressure": "process ID pressure"}
 
@@ -94,14 +93,14 @@ def running(client: Client, node_name: str, spec: HelperSpec, seconds: float) ->
 
 def remove(client: Client, nodes: Collection[str]) -> None:
     """Ask for the end of the helper pods on these nodes. Nothing waits for it."""
-    pods = [pod for pod in client.items(_PODS, labelSelector=HELPER_LABEL) if pod["spec"].get("nodeName") in nodes]
-    concurrently(lambda pod: client.delete(f"{_PODS}/{name_of(pod)}", pod["metadata"]["uid"]), pods)
+    pods = [pod for pod in _pods.find(client, NAMESPACE, labelSelector=HELPER_LABEL) if pod.node in nodes]
+    concurrently(lambda pod: client.delete(pod.path, pod.uid), pods)
 
 
 def _usable(pod: Json, spec: HelperSpec, until: float) -> bool:
     return (
         not pod["metadata"].get("deletionTimestamp")
-        and pod["status"].get("phase") not in ("Succeeded", "Failed")
+        and pod["status"].get("phase") not in FINISHED
         and pod["metadata"].get("annotations", {}).get(HELPER_LABEL) == _fingerprint(spec)
         and until + _MARGIN < epoch(pod["metadata"]["creationTimestamp"]) + pod["spec"].get("activeDeadlineSeconds", 0)
     )
@@ -137,16 +136,16 @@ def _start(client: Client, node: Json, manifest: Json, spec: HelperSpec) -> Json
 
 
 def _remove_one_idle(client: Client) -> None:
-    for pod in client.items(_PODS, labelSelector=HELPER_LABEL):
-        with _helper_use.if_idle(name_of(pod)) as idle:
-            if idle and not pod["metadata"].get("deletionTimestamp") and not _is_needed(client, pod):
-                client.delete(f"{_PODS}/{name_of(pod)}", pod["metadata"]["uid"])
+    for pod in _pods.find(client, NAMESPACE, labelSelector=HELPER_LABEL):
+        with _helper_use.if_idle(pod.name) as idle:
+            if idle and not pod.deadline and not _is_needed(client, pod.node):
+                client.delete(pod.path, pod.uid)
                 return
 
 
-def _is_needed(client: Client, pod: Json) -> bool:
-    """Whether another run is working on the pod's node, or a reboot of it is under way."""
-    node = client.get(_nodes.path(pod["spec"]["nodeName"]))
+def _is_needed(client: Client, node_name: str) -> bool:
+    """Whether another run is working on a helper's node, or a reboot of it is under way."""
+    node = client.get(_nodes.path(node_name))
     record = _record.peek(node) if node else None
     if not record or record.state != _record.ACTIVE:
         return False
@@ -204,7 +203,7 @@ def _wait_for(client: Client, pod: Json, spec: HelperSpec) -> None:
 
 
 def _pending(pod: Json | None, spec: HelperSpec) -> str | None:
-    if pod is None or pod["status"].get("phase") in ("Succeeded", "Failed"):
+    if pod is None or pod["status"].get("phase") in FINISHED:
         reason = one_line(pod["status"].get("message", "no reason given")) if pod else "it was deleted"
         raise Unreachable(f"The helper pod ended before it could be used: {reason}.", sent=False)
     state = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
@@ -212,7 +211,7 @@ def _pending(pod: Json | None, spec: HelperSpec) -> str | None:
         return None
     waiting = state.get("waiting", {})
     detail = one_line(waiting.get("message") or waiting.get("reason") or "Pending", 200)
-    if waiting.get("reason") in _PULL_FAILURES:
+    if waiting.get("reason") in PULL_FAILURES:
         raise NoHelper(
             f"The helper image {spec.image} cannot be pulled on {pod['spec']['nodeName']}: {detail}.",
             "set gpufleet_helper_image to a Python image that the nodes can pull, "

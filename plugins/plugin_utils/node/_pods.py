@@ -6,12 +6,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..kube._client import Client
 from ..kube._objects import NAMESPACE, PODS, Json, annotations_of, condition, epoch, labels_of, owners_of, pods_in
-from ._helper import HELPER_LABEL
 from ._nodes import DEPLOY, is_gpu_resource, quantity
 
+HELPER_LABEL = "gpufleet.ops/helper"
 DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
 OPERATOR_KINDS = ("ClusterPolicy", "NVIDIADriver", "GPUCluster")
 # NVIDIA's word for someone else's DaemonSet that a gpu.deploy label schedules.
@@ -19,6 +20,9 @@ CLIENT = "client"
 GPU_DRA_DRIVER, DOMAIN_DRA_DRIVER = "gpu.nvidia.com", "compute-domain.nvidia.com"
 # The label that schedules a ComputeDomain's daemon, and the finalizer of its objects.
 COMPUTE_DOMAIN = "resource.nvidia.com/computeDomain"
+# The phases of a pod that has ended, and the kubelet's reasons for a container that lacks its image.
+FINISHED = ("Succeeded", "Failed")
+PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 # By gpu.deploy label: the containers that mark the operator's own pod, where the jobs rely on what that pod is.
 _OPERAND_CONTAINERS = {
@@ -37,7 +41,6 @@ _NETWORK_PLUGIN = re.compile("sriov|rdma|mellanox")
 _CORDON = "node.kubernetes.io/unschedulable"
 _CANNOT_CREATE = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _LONGEST_NAME = 253
-_NFD_CONTROLLERS = ("nfd-master", "nfd-gc")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Stall:
 
     @property
     def lacks_image(self) -> bool:
-        return self.reason in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+        return self.reason in PULL_FAILURES
 
     @property
     def backs_off(self) -> bool:
@@ -141,7 +144,7 @@ class Pod:
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED
 
     @property
     def failing(self) -> bool:
@@ -234,8 +237,13 @@ def of_daemon_set(item: Json) -> Pod:
     return parse({**template, "metadata": {**template.get("metadata", {}), **identity, "ownerReferences": [owner]}})
 
 
+def find(client: Client, namespace: str | None = None, **selectors: Any) -> list[Pod]:
+    """The pods of one namespace, or of all."""
+    return client.listing(PODS if namespace is None else pods_in(namespace), parse, **selectors)[0]
+
+
 def on_node(client: Client, node: str) -> list[Pod]:
-    return client.listing(PODS, parse, fieldSelector=f"spec.nodeName={node}")[0]
+    return find(client, fieldSelector=f"spec.nodeName={node}")
 
 
 def by_node(client: Client, nodes: list[str]) -> dict[str, list[Pod]]:
@@ -350,4 +358,4 @@ def _is_controller(item: Json) -> bool:
     labels = labels_of(item)
     if labels.get("app.kubernetes.io/name") == "node-feature-discovery":
         return labels.get("role") in ("master", "gc")
-    return labels.get("app") in ("gpu-operator", *_NFD_CONTROLLERS)
+    return labels.get("app") in ("gpu-operator", "nfd-master", "nfd-gc")

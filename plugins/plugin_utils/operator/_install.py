@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from ..gpu._daemons import is_operators
 from ..kube._client import ApiError, concurrently
-from ..kube._objects import PODS
 from ..node import _pods
 from . import _helm, _outcome
 from ._catalog import CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, Catalog, Item, Kind, kind_of
@@ -126,7 +125,7 @@ def survey(catalog: Catalog, memory: Memory | None = None, secrets_optional: boo
         *(policy.object.get("status", {}).get("namespace", "") for policy in policies),
     }
     if not deployments:  # A wedged driver pod outlives everything else.
-        pods = catalog.client.listing(PODS, _pods.parse, labelSelector=_pods.DRIVER_SELECTOR)[0]
+        pods = _pods.find(catalog.client, labelSelector=_pods.DRIVER_SELECTOR)
         namespaces |= {pod.namespace for pod in pods if pod.operand}
     if set(crds) & set(OPERATOR_CRDS) and not any(namespaces):
         namespaces |= set(_USUAL_NAMESPACES)

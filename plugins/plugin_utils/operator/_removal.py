@@ -14,7 +14,7 @@ from ..controller._text import count, some
 from ..controller._wait import Say, wait_until
 from ..gpu._daemons import is_operators
 from ..kube._client import ApiError, Client, concurrently
-from ..kube._objects import Json, name_of, pods_in
+from ..kube._objects import Json, name_of
 from ..maintenance import _ledger
 from ..node import _nodes, _pods
 from . import _decision, _deletion, _footprint, _helm, _install, _node_marks, _preflight, _reinstall, _uninstall
@@ -128,9 +128,13 @@ def _stays(catalog: Catalog, install: Install, options: Options, remaining: list
     return Outcome(**vars(install.describe()), kept=kept, reason=reason)
 
 
+def _pods_beside(client: Client, install: Install) -> list[_pods.Pod]:
+    """The pods in the operator's namespaces that have not finished."""
+    return [pod for namespace in install.namespaces for pod in _pods.find(client, namespace) if not pod.finished]
+
+
 def _dependants(client: Client, install: Install, nodes: list[Json]) -> list[str]:
-    pods = [pod for namespace in install.namespaces for pod in client.listing(pods_in(namespace), _pods.parse)[0]]
-    hosting = {pod.node for pod in pods if pod.operand and not pod.finished}
+    hosting = {pod.node for pod in _pods_beside(client, install) if pod.operand}
     return [
         name_of(node)
         for node in nodes
@@ -187,9 +191,7 @@ class _Removal:
         """While the operator or its NFD still runs, labels come back."""
 
         def pending() -> str | None:
-            pods = (
-                pod for name in self._install.namespaces for pod in self._client.listing(pods_in(name), _pods.parse)[0]
-            )
+            pods = _pods_beside(self._client, self._install)
             left = [f"{pod.key} on {pod.node}" for pod in pods if _is_leaving(pod, decision.with_nfd)]
             return f"pods to end: {some(left)}" if left else None
 
@@ -209,8 +211,6 @@ class _Removal:
 
 
 def _is_leaving(pod: _pods.Pod, with_nfd: bool) -> bool:
-    if pod.finished:
-        return False
     if pod.labels.get("app.kubernetes.io/name") == "node-feature-discovery":
         return with_nfd
     return pod.operators_own
