@@ -10,15 +10,13 @@ from functools import cached_property
 
 from ..gpu import _daemons
 from ..kube._client import Client, concurrently
-from ..kube._objects import Json, name_of, namespace_of
+from ..kube._objects import DRA_VERSIONS, Json, daemon_set_path, name_of, namespace_of
 from ..node import _nodes, _pods
 from ..node._pods import Pod
 from . import _eviction, _work
 from ._budgets import budgets_in, covering, slim_budget
 from ._eviction import Refusal
 from ._work import Gang
-
-_CLAIM_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class ClusterLists:
 
     @classmethod
     def fetch(cls, client: Client) -> ClusterLists:
-        daemon_sets = client.items("/apis/apps/v1/daemonsets", metadata_only=True)
+        daemon_sets = client.items(_daemons.DAEMON_SETS, metadata_only=True)
         return cls(
             [f"{namespace_of(item)}/{name_of(item)}" for item in daemon_sets],
             any(map(_daemons.is_operators, daemon_sets)),
@@ -70,8 +68,8 @@ class DrainContext:
 
     def has_daemon_set(self, pod: Pod) -> bool:
         if self._known:
-            return f"{pod.namespace}/{pod.owner_name}" in self._known.daemon_sets
-        return self._get(f"/apis/apps/v1/namespaces/{pod.namespace}/daemonsets/{pod.owner_name}") is not None
+            return pod.daemon_set in self._known.daemon_sets
+        return self._get(daemon_set_path(pod.namespace, pod.owner_name)) is not None
 
     def budgets(self, pod: Pod) -> list[Json]:
         if self._known:
@@ -115,7 +113,7 @@ class DrainContext:
         return _nodes.list_all(self._client)
 
     def _is_gpu_claim(self, namespace: str, name: str) -> bool:
-        paths = (f"/apis/resource.k8s.io/{v}/namespaces/{namespace}/resourceclaims/{name}" for v in _CLAIM_VERSIONS)
+        paths = (f"/apis/resource.k8s.io/{v}/namespaces/{namespace}/resourceclaims/{name}" for v in DRA_VERSIONS)
         claim = next(filter(None, map(self._get, paths)), {})
         results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results")
         return not results or any(result["driver"].endswith(".nvidia.com") for result in results)

@@ -7,7 +7,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..kube._client import Client
-from ..kube._objects import Json, labels_of, owners_of
+from ..kube._objects import Json, is_terminating, labels_of, owners_of
 from ..node import _nodes, _pods
 from ..node._pods import OPERATOR_KINDS, Pod
 
@@ -42,13 +42,10 @@ def read(client: Client) -> list[Daemon]:
 def parse(item: Json) -> Daemon | None:
     """None for a DaemonSet that is no part of the GPU stack, or is being deleted."""
     pod, spec = _pods.of_daemon_set(item), item["spec"]["template"]["spec"]
-    if item["metadata"].get("deletionTimestamp"):
+    operators = is_operators(item)
+    if is_terminating(item) or not (operators or pod.device_plugin or pod.dra_drivers):
         return None
-    if not (is_operators(item) or pod.device_plugin or pod.dra_drivers):
-        return None
-    return Daemon(
-        pod, is_operators(item), spec.get("nodeSelector") or {}, terms_of(spec), spec.get("tolerations") or []
-    )
+    return Daemon(pod, operators, spec.get("nodeSelector") or {}, terms_of(spec), spec.get("tolerations") or [])
 
 
 def is_operators(item: Json) -> bool:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from ..controller._text import some
 from ..controller._wait import Say
 from ..kube._client import ApiError, Client
-from ..kube._objects import NODES, Json, annotations_of, labels_of, name_of, namespace_of
+from ..kube._objects import NODES, Json, annotations_of, daemon_set_path, labels_of, name_of, namespace_of
 from ..maintenance import _record
 from ..maintenance._record import Record
 from ..node import _pods
@@ -49,7 +49,7 @@ def stop(node: LiveNode, pods: list[Pod], timeout: float, stuck_after: float) ->
         left = [pod for pod in node.pods() if pod.daemon_set in daemon_sets and not pod.finished]
         for pod in left:  # Each time, since whatever installed it may take the affinity out again.
             if not pod.deadline:
-                node.client.update(_path(pod.namespace, pod.owner_name), with_affinity)
+                node.client.update(daemon_set_path(pod.namespace, pod.owner_name), with_affinity)
         waiting = [pod.key for pod in left if not pod.overdue(node.client.now(), stuck_after)]
         return f"{some(waiting)} to end" if waiting else None
 
@@ -63,7 +63,7 @@ def restore(client: Client, say: Say) -> None:
     for item in client.items(DAEMON_SETS, metadata_only=True):
         if STRATEGY_BEFORE in annotations_of(item):
             try:
-                client.update(_path(namespace_of(item), name_of(item)), without_affinity)
+                client.update(daemon_set_path(namespace_of(item), name_of(item)), without_affinity)
             except ApiError as error:
                 if error.status != 403:
                     raise
@@ -128,7 +128,3 @@ def _theirs(term: Json) -> list[Json]:
 
 def _filled(values: Json) -> Json:
     return {key: value for key, value in values.items() if value}
-
-
-def _path(namespace: str, name: str) -> str:
-    return f"/apis/apps/v1/namespaces/{namespace}/daemonsets/{name}"

@@ -7,10 +7,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..kube._client import ApiError, Client
-from ..kube._objects import Json
+from ..kube._objects import DRA_VERSIONS, Json
 from ..node._pods import DOMAIN_DRA_DRIVER, GPU_DRA_DRIVER
 
-_VERSIONS = ("v1", "v1beta2", "v1beta1")
 # The driver's own words for a device's type.
 GPU, MIG = "gpu", "mig"
 
@@ -29,7 +28,7 @@ class Device:
 def read(client: Client, node: str | None = None) -> list[Device] | None:
     """The devices of one node, or of all. None when this identity may not list ResourceSlices."""
     selector = f"spec.nodeName={node}" if node else None
-    for version in _VERSIONS:
+    for version in DRA_VERSIONS:
         path = f"/apis/resource.k8s.io/{version}/resourceslices"
         try:
             items, served = client.listing(path, lambda item: item, fieldSelector=selector)

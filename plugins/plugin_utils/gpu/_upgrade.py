@@ -10,7 +10,7 @@ from ...module_utils._errors import FleetError
 from ..controller._commands import kubectl
 from ..drain._blockers import Blocker
 from ..kube._client import Client
-from ..kube._objects import Json, annotations_of, labels_of, name_of
+from ..kube._objects import Json, annotations_of, daemon_set_path, labels_of, name_of
 from ..maintenance import _record
 from ..node import _nodes, _pods
 from ..node._pods import Pod
@@ -117,7 +117,7 @@ def _wanted_image(client: Client, node: Json, pods: list[Pod]) -> str:
     """The image of the node's driver DaemonSet. For a parked node, of the one that would come back."""
     for pod in pods:
         if pod.operand == "driver":
-            daemon_set = client.get(f"/apis/apps/v1/namespaces/{pod.namespace}/daemonsets/{pod.owner_name}")
+            daemon_set = client.get(daemon_set_path(pod.namespace, pod.owner_name))
             return _pods.of_daemon_set(daemon_set).image if daemon_set else ""
     record = _record.peek(node)
     labels = {**labels_of(node), **(record.labels_before if record else {})}

@@ -14,6 +14,8 @@ Json = dict[str, Any]
 NAMESPACE = "gpufleet"
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
+# The versions of resource.k8s.io, best first.
+DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 
 def name_of(item: Json) -> str:
@@ -36,6 +38,10 @@ def owners_of(item: Json) -> list[Json]:
     return item["metadata"].get("ownerReferences") or []
 
 
+def is_terminating(item: Json) -> bool:
+    return bool(item["metadata"].get("deletionTimestamp"))
+
+
 def condition(item: Json, kind: str) -> Json:
     conditions = (item.get("status") or {}).get("conditions") or []
     return next((entry for entry in conditions if entry.get("type") == kind), {})
@@ -43,6 +49,10 @@ def condition(item: Json, kind: str) -> Json:
 
 def pods_in(namespace: str) -> str:
     return f"/api/v1/namespaces/{namespace}/pods"
+
+
+def daemon_set_path(namespace: str, name: str) -> str:
+    return f"/apis/apps/v1/namespaces/{namespace}/daemonsets/{name}"
 
 
 def epoch(stamp: str | None) -> float:

@@ -17,7 +17,7 @@ from ..controller._commands import kubectl
 from ..controller._text import one_line
 from ..controller._wait import wait_until
 from ..kube._client import ApiError, Client, concurrently
-from ..kube._objects import NAMESPACE, Json, condition, epoch, name_of, pods_in
+from ..kube._objects import NAMESPACE, Json, annotations_of, condition, epoch, is_terminating, name_of, pods_in
 from ..kube._watch import Watch
 from ..maintenance import _record
 from . import _helper_use, _nodes, _pods
@@ -99,9 +99,9 @@ def remove(client: Client, nodes: Collection[str]) -> None:
 
 def _usable(pod: Json, spec: HelperSpec, until: float) -> bool:
     return (
-        not pod["metadata"].get("deletionTimestamp")
+        not is_terminating(pod)
         and pod["status"].get("phase") not in FINISHED
-        and pod["metadata"].get("annotations", {}).get(HELPER_LABEL) == _fingerprint(spec)
+        and annotations_of(pod).get(HELPER_LABEL) == _fingerprint(spec)
         and until + _MARGIN < epoch(pod["metadata"]["creationTimestamp"]) + pod["spec"].get("activeDeadlineSeconds", 0)
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..kube._client import ApiError, Client, concurrently
-from ..kube._objects import Json, annotations_of, labels_of, name_of, namespace_of, owners_of
+from ..kube._objects import Json, annotations_of, is_terminating, labels_of, name_of, namespace_of, owners_of
 from ._outcome import Entry
 
 # Views of other objects, or history: nothing is lost with them.
@@ -66,7 +66,7 @@ class Item:
 
     @property
     def is_terminating(self) -> bool:
-        return bool(self.object["metadata"].get("deletionTimestamp"))
+        return is_terminating(self.object)
 
     @property
     def finalizers(self) -> list[str]:

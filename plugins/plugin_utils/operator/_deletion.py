@@ -11,7 +11,7 @@ from ...module_utils._errors import Expired
 from ..controller._text import some
 from ..controller._wait import Say, wait_until
 from ..kube._client import concurrently
-from ..kube._objects import Json
+from ..kube._objects import Json, is_terminating
 from ._catalog import CRD, NAMESPACE, Catalog, Item, Kind, kind_of
 from ._outcome import Entry
 
@@ -83,7 +83,7 @@ def _holding_up(catalog: Catalog, item: Item) -> list[Item]:
 def _strip(catalog: Catalog, item: Item) -> None:
     def patch(current: Json) -> Json | None:
         rest = [name for name in Item(item.kind, current).finalizers if name not in item.strippable]
-        return {"metadata": {"finalizers": rest}} if current["metadata"].get("deletionTimestamp") else None
+        return {"metadata": {"finalizers": rest}} if is_terminating(current) else None
 
     catalog.client.update(item.path, patch)
 
