@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..gpu import _daemons
 from ..kube._client import Client, concurrently
@@ -61,10 +61,10 @@ class DrainContext:
     ) -> None:
         self._client, self._known = client, known
         self._evicted_from = {} if evicted_from is None else evicted_from
-        self._spans: dict[str, dict[str, list[str]]] = {}
         self._has_peer: dict[str, bool] = {}
-        self._cache: dict[str, Json | None] = {}
-        self._budgets: dict[str, list[Json]] = {}
+        self._get = cache(lambda path: client.get(path))
+        self._budgets_in = cache(lambda namespace: client.listing(budgets_in(namespace), slim_budget)[0])
+        self._spans_in = cache(lambda namespace: _spans(client, namespace))
 
     def has_daemon_set(self, pod: Pod) -> bool:
         if self._known:
@@ -72,11 +72,7 @@ class DrainContext:
         return self._get(daemon_set_path(pod.namespace, pod.owner_name)) is not None
 
     def budgets(self, pod: Pod) -> list[Json]:
-        if self._known:
-            return covering(self._known.budgets, pod)
-        if pod.namespace not in self._budgets:
-            self._budgets[pod.namespace] = self._client.listing(budgets_in(pod.namespace), slim_budget)[0]
-        return covering(self._budgets[pod.namespace], pod)
+        return covering(self._known.budgets if self._known else self._budgets_in(pod.namespace), pod)
 
     def denials(self, pods: list[Pod]) -> list[tuple[Pod, Refusal]]:
         """The evictions that a dry run shows to be denied. A plan tries only the namespaces that have denied one."""
@@ -84,11 +80,8 @@ class DrainContext:
         return _eviction.denied(self._client, [pod for pod in pods if not known or pod.namespace in known.denying])
 
     def nodes_of(self, gang: Gang) -> list[str]:
-        if self._known:
-            return self._known.gangs.get(gang.key, [])
-        if gang.namespace not in self._spans:
-            self._spans[gang.namespace] = _spans(self._client, gang.namespace)
-        return self._spans[gang.namespace].get(gang.key, [])
+        spans = self._known.gangs if self._known else self._spans_in(gang.namespace)
+        return spans.get(gang.key, [])
 
     def is_successor(self, pod: Pod) -> bool:
         """Whether it has come since a drain evicted a pod of the same controller."""
@@ -117,11 +110,6 @@ class DrainContext:
         claim = next(filter(None, map(self._get, paths)), {})
         results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results")
         return not results or any(result["driver"].endswith(".nvidia.com") for result in results)
-
-    def _get(self, path: str) -> Json | None:
-        if path not in self._cache:
-            self._cache[path] = self._client.get(path)
-        return self._cache[path]
 
 
 def _spans(client: Client, namespace: str) -> dict[str, list[str]]:

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..kube._client import ApiError, Client, concurrently
 from ..kube._objects import Json, annotations_of, is_terminating, labels_of, name_of, namespace_of, owners_of
@@ -107,7 +107,7 @@ class Catalog:
         self.client = client
         # API groups that did not answer, so that what a namespace holds of them is unknown.
         self.unreadable: set[str] = set()
-        self._discovered: dict[str, list[Json]] = {}
+        self._resources = cache(self._discover)
 
     def find(self, kind: Kind, namespace: str = "", *, whole: bool = False, **query: str) -> list[Item]:
         items = self.client.items(kind.collection(namespace), metadata_only=not whole, **query)
@@ -154,11 +154,6 @@ class Catalog:
         """Each group's prefixes, best first."""
         groups = self.client.request("GET", "/apis")["groups"]
         return {group["name"]: ["/apis/" + each["groupVersion"] for each in group["versions"]] for group in groups}
-
-    def _resources(self, prefix: str) -> list[Json]:
-        if prefix not in self._discovered:
-            self._discovered[prefix] = self._discover(prefix)
-        return self._discovered[prefix]
 
     def _discover(self, prefix: str) -> list[Json]:
         for _attempt in range(5):  # Not the client's long patience: an aggregated API may be down for good.
