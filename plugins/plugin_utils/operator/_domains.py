@@ -9,25 +9,25 @@ from collections.abc import Callable, Collection
 from ..node._pods import COMPUTE_DOMAIN
 from . import _helm
 from ._catalog import Catalog, Item, kind_of
-from ._install import DRA_CRDS, Install
+from ._install import DOMAIN_CRD, DRA_CRDS, Install
 
 # Whatever installs the controller installs this too.
-_DEVICE_CLASS = "compute-domain-daemon.nvidia.com"
+DEVICE_CLASS = "compute-domain-daemon.nvidia.com"
 
 
 def controller_goes(
     catalog: Catalog, install: Install, listed: Callable[[Item], bool], namespaces: Collection[str]
 ) -> bool:
     """Whether the controller is the operator's, or of a release that is `listed` or lies in one of `namespaces`."""
-    kind = catalog.preferred("DeviceClass", "resource.k8s.io", "deviceclasses") if DRA_CRDS[1] in install.crds else None
-    mark = catalog.get(kind, _DEVICE_CLASS) if kind else None
+    kind = catalog.preferred("DeviceClass", "resource.k8s.io", "deviceclasses") if DOMAIN_CRD in install.crds else None
+    mark = catalog.get(kind, DEVICE_CLASS) if kind else None
     if mark is None:
         return False
     return install.owns(mark) or listed(mark) or _helm.release_key(mark).partition("/")[0] in namespaces
 
 
 def find(catalog: Catalog, install: Install) -> list[Item]:
-    return catalog.find(kind_of(install.crds[DRA_CRDS[1]]))
+    return catalog.find(kind_of(install.crds[DOMAIN_CRD]))
 
 
 def is_part(item: Item) -> bool:

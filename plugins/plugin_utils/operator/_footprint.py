@@ -7,8 +7,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from . import _domains
 from ._catalog import DAEMON_SET, Catalog, Item, kind_of
-from ._install import DRA, DRA_CRDS, LEADER_LEASE, NFD, NFD_CRDS, Install, is_nfd
+from ._install import DRA, DRA_CRDS, LEADER_LEASE, NFD, NFD_CRDS, NFD_RULE_CRD, Install, is_nfd
 
 _CLUSTER_KINDS = (
     ("ClusterRoleBinding", "rbac.authorization.k8s.io", "clusterrolebindings"),
@@ -50,7 +51,7 @@ class Footprint:
 def measure(catalog: Catalog, install: Install, goes_anyway: Callable[[Item], bool]) -> Footprint:
     contents = {namespace: catalog.contents(namespace) for namespace in install.namespaces}
     inside = {name: catalog.find(kind_of(crd)) for name, crd in install.crds.items()}
-    cluster_wide = [*in_no_namespace(catalog), *inside.get(NFD_CRDS[2], [])]
+    cluster_wide = [*in_no_namespace(catalog), *inside.get(NFD_RULE_CRD, [])]
     local = [item for items in contents.values() for item in items]
 
     def stays(item: Item) -> bool:
@@ -69,7 +70,7 @@ def measure(catalog: Catalog, install: Install, goes_anyway: Callable[[Item], bo
     ]
     needed = bool(nfd_users) and not other_nfd and not all(map(goes_anyway, ending))
     # The DRA driver that is installed by itself has a DeviceClass of this name too.
-    dra_users = [item for item in cluster_wide if item.name == "compute-domain-daemon.nvidia.com"]
+    dra_users = [item for item in cluster_wide if item.name == _domains.DEVICE_CLASS]
     dra_users += [item for name in DRA_CRDS for item in inside.get(name, [])]
 
     own = [item for item in [*local, *cluster_wide] if _is_own(install, item)]

@@ -14,9 +14,12 @@ from ._catalog import CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, Catalog, Item, Kin
 from ._helm import Release, recorded_name, release_key
 from ._outcome import Description, ReleaseStatus
 
-OPERATOR_CRDS = ("gpuclusters.nvidia.com", "nvidiadrivers.nvidia.com", "clusterpolicies.nvidia.com")
-NFD_CRDS = tuple(f"{name}.nfd.k8s-sigs.io" for name in ("nodefeatures", "nodefeaturegroups", "nodefeaturerules"))
-DRA_CRDS = ("computedomaincliques.resource.nvidia.com", "computedomains.resource.nvidia.com")
+GPU_CLUSTER_CRD = "gpuclusters.nvidia.com"
+NFD_RULE_CRD = "nodefeaturerules.nfd.k8s-sigs.io"
+DOMAIN_CRD = "computedomains.resource.nvidia.com"
+OPERATOR_CRDS = (GPU_CLUSTER_CRD, "nvidiadrivers.nvidia.com", "clusterpolicies.nvidia.com")
+NFD_CRDS = ("nodefeatures.nfd.k8s-sigs.io", "nodefeaturegroups.nfd.k8s-sigs.io", NFD_RULE_CRD)
+DRA_CRDS = ("computedomaincliques.resource.nvidia.com", DOMAIN_CRD)
 LEADER_LEASE = "53822513.nvidia.com"
 INSTANCE = "app.kubernetes.io/instance"
 NFD, DRA = "nfd", "dra"
@@ -111,9 +114,8 @@ def survey(catalog: Catalog, memory: Memory | None = None, secrets_optional: boo
     memory = memory or Memory()
     names = (*OPERATOR_CRDS, *NFD_CRDS, *DRA_CRDS)
     crds = {crd.name: crd for crd in concurrently(lambda name: catalog.get(CRD, name), names) if crd}
-    policies = [
-        item for name in OPERATOR_CRDS if name in crds for item in catalog.find(kind_of(crds[name]), whole=True)
-    ]
+    own_crds = [crds[name] for name in OPERATOR_CRDS if name in crds]
+    policies = [item for crd in own_crds for item in catalog.find(kind_of(crd), whole=True)]
     deployments = catalog.find(DEPLOYMENT, labelSelector="app.kubernetes.io/component=gpu-operator")
     olm = _olm_objects(catalog)
     operands = [item for item in catalog.find(DAEMON_SET) if is_operators(item.object)]
@@ -127,7 +129,7 @@ def survey(catalog: Catalog, memory: Memory | None = None, secrets_optional: boo
     if not deployments:  # A wedged driver pod outlives everything else.
         pods = _pods.find(catalog.client, labelSelector=_pods.DRIVER_SELECTOR)
         namespaces |= {pod.namespace for pod in pods if pod.operand}
-    if set(crds) & set(OPERATOR_CRDS) and not any(namespaces):
+    if own_crds and not any(namespaces):
         namespaces |= set(_USUAL_NAMESPACES)
     named = {release_key(item) for item in [*deployments, *policies]}
     try:
@@ -146,10 +148,8 @@ def survey(catalog: Catalog, memory: Memory | None = None, secrets_optional: boo
     workers = catalog.find(DAEMON_SET, labelSelector=f"{_NAME}={_NFD_NAME}")
     has_nfd = any(item.namespace in existing and item.labels.get(INSTANCE) in instances for item in workers)
     # Once the operator is gone, nothing shows whether NFD came with it. NFD's CRDs then go if nothing uses them.
-    too_late = bool(existing or set(crds) & set(OPERATOR_CRDS)) and not (
-        deployments or olm or memory.brought is not None
-    )
-    parts = {NFD: has_nfd or too_late, DRA: OPERATOR_CRDS[0] in crds}
+    too_late = bool(existing or own_crds) and not (deployments or olm or memory.brought is not None)
+    parts = {NFD: has_nfd or too_late, DRA: GPU_CLUSTER_CRD in crds}
     brought = [part for part, came in parts.items() if came or part in (memory.brought or [])]
     # OLM v1 marks its objects as Helm does.
     unrecorded = sorted({release_key(item) for item in deployments if not olm} - {"", *(each.key for each in found)})
