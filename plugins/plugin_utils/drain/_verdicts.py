@@ -38,13 +38,12 @@ class Rules:
     protect_pods: str = ""
     when_busy: str = _work.EVICT
     busy_timeout: float = 0
+    # As namespace/name: DaemonSets that the job stops on the node by itself.
+    stopped_daemons: frozenset[str] = frozenset()
 
     def at_once(self) -> Rules:
         """The same, giving no work any time to end."""
         return replace(self, wait_for_jobs=0, when_busy=_work.EVICT)
-
-    # As namespace/name: DaemonSets that the job stops on the node by itself.
-    stopped_daemons: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -199,7 +198,8 @@ def _judge_budgets(pod: Pod, rules: Rules, context: DrainContext, verdicts: Verd
         verdicts.warnings.append(f"{blocker.summary}; the drain will wait for it.")
     elif lifter := _lifter(pod, budgets[0], rules, context):
         verdicts.warnings.append(f"{blocker.summary}; the drain will wait for {lifter.name} to lift it.")
-        verdicts.awaited.extend([] if lifter.last else [blocker])
+        if not lifter.last:
+            verdicts.awaited.append(blocker)
     elif _gets_time_to_end(pod, rules):
         verdicts.warnings.append(f"{blocker.summary}; nothing is evicted until that pod has ended.")
         verdicts.awaited.append(blocker)

@@ -61,11 +61,9 @@ def run(node: LiveNode, host: HostRunner, settings: Settings, drained: bool) -> 
             return "the fabric"
         statuses = {device.status for device in outcome.devices}
         validating = any(pod.labels.get("app") in _VALIDATORS for pod in pods)
-        return (
-            "the operator's validation to end"
-            if validating and SKIPPED in statuses and FAILED not in statuses
-            else None
-        )
+        if validating and SKIPPED in statuses and FAILED not in statuses:
+            return "the operator's validation to end"
+        return None
 
     with suppress(Expired):
         node.wait(pending, min(settings.gpu_timeout, _MOST_PATIENCE), interval=_TRY_EVERY)

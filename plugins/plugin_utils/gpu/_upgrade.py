@@ -103,8 +103,9 @@ def warnings(client: Client, node: Json, pods: list[Pod], operator_goes: bool) -
     if state(node) == QUEUED:
         until = f"someone removes its label {SKIP}" if _skipped_by_others(node) else "the node is handed back"
         found.append(f"A driver upgrade is queued, and is held off until {until}.")
-    image = _wanted_image(client, node, pods)
-    return found + [f"A new driver pod, which even a graceful shutdown can bring, will run {image}."] * bool(image)
+    if image := _wanted_image(client, node, pods):
+        found.append(f"A new driver pod, which even a graceful shutdown can bring, will run {image}.")
+    return found
 
 
 def _skipped_by_others(node: Json) -> bool:

@@ -76,6 +76,13 @@ class Decision:
         stage += items
         self.removed += [item.entry(reason, routine) for item in items]
 
+    def take_unless(self, stage: list[Item], item: Item, reason: str, *reasons_to_keep: tuple[bool, str]) -> None:
+        why = next((text for applies, text in reasons_to_keep if applies), None)
+        if why and not item.is_terminating:
+            self.kept.append(item.entry(why))
+        else:
+            self.take(stage, [item], reason)
+
 
 def check_lists(options: Options) -> None:
     for key in options.releases:
@@ -210,39 +217,27 @@ def _take_operator(catalog: Catalog, install: Install, options: Options, decisio
     for names, part in ((NFD_CRDS, NFD), (DRA_CRDS, DRA), (OPERATOR_CRDS, "")):
         for crd in [install.crds[name] for name in names if name in install.crds and name not in options.crds]:
             users = found.users.get(part, [])
-            _take_unless(
+            decision.take_unless(
+                decision.crds,
                 crd,
+                _takes(found.inside[crd.name]),
                 (options.keep_crds, "keep_crds is set"),
                 (bool(users), f"used by {some(map(str, users), 3)}"),
                 (bool(part) and part not in install.brought, "it did not come with the operator"),
-                stage=decision.crds,
-                otherwise=_takes(found.inside[crd.name]),
-                decision=decision,
             )
     for name, foreign in found.foreign.items():
         namespace = catalog.get(NAMESPACE, name)
         if namespace and name not in options.namespaces:
-            _take_unless(
+            decision.take_unless(
+                decision.namespaces,
                 namespace,
+                "holds nothing but the operator's",
                 (_is_protected(name), "it is a namespace of the cluster itself"),
                 (options.keep_namespace, "keep_namespace is set"),
                 (bool(found.needed_nfd), "NFD stays in it"),
                 (bool(foreign), f"it also holds {some(map(str, foreign), 5)}"),
                 (bool(catalog.unreadable), f"{some(sorted(catalog.unreadable))} did not answer, so it may hold more"),
-                stage=decision.namespaces,
-                otherwise="holds nothing but the operator's",
-                decision=decision,
             )
-
-
-def _take_unless(
-    item: Item, *reasons_to_keep: tuple[bool, str], stage: list[Item], otherwise: str, decision: Decision
-) -> None:
-    reason = next((text for applies, text in reasons_to_keep if applies), None)
-    if reason and not item.is_terminating:
-        decision.kept.append(item.entry(reason))
-    else:
-        decision.take(stage, [item], otherwise)
 
 
 def _take_release(catalog: Catalog, release: Release, found: Footprint, options: Options, decision: Decision) -> None:

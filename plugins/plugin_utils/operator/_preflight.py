@@ -52,11 +52,13 @@ def _needs(catalog: Catalog, decision: Decision, options: Options) -> Iterator[N
     stages = [decision.policies, decision.olm, decision.objects, decision.revisions, decision.crds, decision.namespaces]
     for item in [item for stage in [*decision.custom_resources, decision.domains, *stages] for item in stage]:
         yield from needs("get delete", item.kind.resource, item.namespace)
-    for item in decision.finalized if options.strip_finalizers else []:
-        yield from needs("get patch", item.kind.resource, item.namespace) if item.strippable else []
+    for item in decision.finalized:
+        if options.strip_finalizers and item.strippable:
+            yield from needs("get patch", item.kind.resource, item.namespace)
     for release in [*decision.listed_releases, *decision.releases]:
         yield from needs("get update delete", release.store.resource, release.namespace)
-        yield from needs("create", "jobs.batch", release.namespace) if release.hooks else []
+        if release.hooks:
+            yield Need("create", "jobs.batch", release.namespace)
         for kind in filter(None, (catalog.served(*each) for each in release.kinds)):
             namespaced = any(kind.resource == other.resource for other in catalog.namespaced_kinds)
             yield Need("delete", kind.resource, release.namespace if namespaced else "")

@@ -86,7 +86,8 @@ def _files(install: Install, releases: list[Release], folder: Path) -> dict[str,
         data["policies-of-the-chart.json"] = _manifest(charts)
     if others:
         data["policies.json"] = _manifest(others)
-        commands += [] if install.releases else ["# Install the operator as before, and then:"]
+        if not install.releases:
+            commands.append("# Install the operator as before, and then:")
         commands.append(kubectl(f"apply -f {shlex.quote(str(folder / 'policies.json'))}"))
     # JSON, since Helm reads as a number or a boolean some YAML that Python writes as text.
     texts = {name: json.dumps(content, indent=2, ensure_ascii=False) + "\n" for name, content in data.items()}
