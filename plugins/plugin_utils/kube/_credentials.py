@@ -19,7 +19,7 @@ from ..controller._text import one_line
 from . import _oidc, _proxy, _renewal
 from ._kubeconfig import Access
 from ._objects import epoch
-from ._renewal import Issued
+from ._renewal import SIGN_IN, Issued
 from ._route import Route, Tls
 
 # Imported here, once, so that Ansible's workers inherit it.
@@ -141,11 +141,10 @@ def _run_plugin(access: Access) -> Issued:
     env = {**os.environ, **{item["name"]: str(item["value"]) for item in plugin.get("env") or []}}
     env["KUBERNETES_EXEC_INFO"] = json.dumps(request)
     who = f"The kubeconfig's credential program {plugin.get('command')!r}"
-    next_step = "sign in again, and check that kubectl works with the same kubeconfig."
     try:
         done = _process.run([plugin["command"], *map(str, plugin.get("args") or [])], env, _PLUGIN_TIMEOUT)
         if done.returncode:
-            raise FleetError(f"{who} failed: {one_line(done.stderr)}", next_step)
+            raise FleetError(f"{who} failed: {one_line(done.stderr)}", SIGN_IN)
         status = json.loads(done.stdout)["status"]
         if "token" in status:
             user = {"token": status["token"]}
@@ -159,6 +158,6 @@ def _run_plugin(access: Access) -> Issued:
     except OSError as error:
         raise FleetError(f"{who} cannot be run: {error.strerror}.", "install it, or put it on the PATH.") from None
     except subprocess.TimeoutExpired:
-        raise FleetError(f"{who} gave no answer in {_PLUGIN_TIMEOUT} s.", next_step) from None
+        raise FleetError(f"{who} gave no answer in {_PLUGIN_TIMEOUT} s.", SIGN_IN) from None
     except (KeyError, TypeError, ValueError):
-        raise FleetError(f"{who} printed no credential.", next_step) from None
+        raise FleetError(f"{who} printed no credential.", SIGN_IN) from None

@@ -18,12 +18,11 @@ from ..controller._text import one_line
 from . import _kubeconfig_file, _proxy
 from ._kubeconfig import Access
 from ._objects import Json
-from ._renewal import Issued
+from ._renewal import SIGN_IN, Issued
 from ._route import CONNECT_TIMEOUT, Route, Tls, urllib3
 
 # Seconds before its end at which a token counts as expired.
 _MARGIN = 10
-_NEXT = "sign in again, and check that kubectl works with the same kubeconfig."
 
 
 def config_of(user: Json) -> Json | None:
@@ -72,16 +71,16 @@ def _saved(file: Path, user: str, tokens: dict[str, str]) -> bool:
 def _refresh(access: Access, config: Json) -> dict[str, str]:
     missing = [key for key in ("refresh-token", "idp-issuer-url", "client-id") if not config.get(key)]
     if missing:
-        raise FleetError(f"The OIDC token for {access.name} has ended, and there is no {missing[0]}.", _NEXT)
+        raise FleetError(f"The OIDC token for {access.name} has ended, and there is no {missing[0]}.", SIGN_IN)
     issuer = str(config["idp-issuer-url"]).rstrip("/")
     failed = f"The OIDC token for {access.name} cannot be renewed at {issuer}"
     try:
         endpoint = _ask(config, f"{issuer}/.well-known/openid-configuration")["token_endpoint"]
         answer = _redeem(config, endpoint)
     except (KeyError, OSError, TypeError, ValueError, urllib3.exceptions.HTTPError) as error:
-        raise FleetError(f"{failed}: {type(error).__name__}: {one_line(error, 200)}.", _NEXT) from None
+        raise FleetError(f"{failed}: {type(error).__name__}: {one_line(error, 200)}.", SIGN_IN) from None
     if not answer.get("id_token"):
-        raise FleetError(f"{failed}: {one_line(answer.get('error', 'it gave no ID token'), 200)}.", _NEXT)
+        raise FleetError(f"{failed}: {one_line(answer.get('error', 'it gave no ID token'), 200)}.", SIGN_IN)
     return {"id-token": answer["id_token"], "refresh-token": answer.get("refresh_token") or config["refresh-token"]}
 
 

@@ -16,6 +16,8 @@ from ...module_utils._errors import FleetError
 from ..controller import _process
 from ..controller._files import write_whole
 
+SIGN_IN = "sign in again, and check that kubectl works with the same kubeconfig."
+
 # Seconds between the tries of a renewal that the run cannot do without.
 _PAUSES = (1, 2, 4, 8, 15)
 # Seconds for which credentials past their stated end are used before the next try.

@@ -10,16 +10,14 @@ import re
 from ._objects import Json
 
 _KEY, _VALUE = r"(?P<key>(?:[a-z0-9.-]+/)?[A-Za-z0-9][\w.-]*)", r"[\w.-]*"
-_TERMS = {
-    "Exists": _KEY,
-    "DoesNotExist": rf"!\s*{_KEY}",
-    "In": rf"{_KEY}\s*==?\s*(?P<values>{_VALUE})",
-    "NotIn": rf"{_KEY}\s*!=\s*(?P<values>{_VALUE})",
-}
-_SETS = {"In": "in", "NotIn": "notin"}
+_SET = r"\s*\((?P<values>[\w.,\s-]+)\)"
 _FORMS = [
-    *_TERMS.items(),
-    *((operator, rf"{_KEY}\s+{word}\s*\((?P<values>[\w.,\s-]+)\)") for operator, word in _SETS.items()),
+    ("Exists", _KEY),
+    ("DoesNotExist", rf"!\s*{_KEY}"),
+    ("In", rf"{_KEY}\s*==?\s*(?P<values>{_VALUE})"),
+    ("NotIn", rf"{_KEY}\s*!=\s*(?P<values>{_VALUE})"),
+    ("In", rf"{_KEY}\s+in{_SET}"),
+    ("NotIn", rf"{_KEY}\s+notin{_SET}"),
 ]
 
 

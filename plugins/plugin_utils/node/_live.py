@@ -53,8 +53,9 @@ class LiveNode:
         self.recordoned = 0
         # By controller that has lost a pod to a drain: the UIDs of the pods that it had here then.
         self.evicted_from: dict[str, set[str]] = {}
-        self._seen = _nodes.fetch(client, name)
-        self._machine = _nodes.machine(self._seen)
+        # The Node, known even when the cluster no longer answers.
+        self.last_seen = _nodes.fetch(client, name)
+        self._machine = _nodes.machine(self.last_seen)
         self._node_watch: Watch[Json] | None = None
         self._pod_watch: Watch[Pod] | None = None
 
@@ -71,12 +72,7 @@ class LiveNode:
         """The Node as last seen, by the watch or in the answer to a write."""
         if self._node_watch:
             self._see(next(iter(self._node_watch.items()), None))
-        return self._seen
-
-    @property
-    def last_seen(self) -> Json:
-        """Known even when the cluster no longer answers."""
-        return self._seen
+        return self.last_seen
 
     @property
     def labels(self) -> dict[str, str]:
@@ -143,8 +139,8 @@ class LiveNode:
     def _see(self, node: Json | None) -> Json:
         if node is None or _nodes.machine(node) != self._machine:
             raise Replaced(self.name, gone=node is None)
-        if int(node["metadata"]["resourceVersion"]) >= int(self._seen["metadata"]["resourceVersion"]):
-            self._seen = node
+        if int(node["metadata"]["resourceVersion"]) >= int(self.last_seen["metadata"]["resourceVersion"]):
+            self.last_seen = node
         return node
 
     def _check_held(self, record: Record | None) -> None:
