@@ -56,13 +56,13 @@ def occupants(node: LiveNode) -> list[Pod]:
     """The workloads that a reboot would hit, from a fresh list."""
     context = DrainContext(node.client, evicted_from=node.evicted_from)
     leaving = _verdicts.judge(_pods.on_node(node.client, node.name), Rules(), context).evict
-    return [pod for pod in leaving if not (pod.finished or pod.operators_own or _is_stuck(node, pod, 0))]
+    return [pod for pod in leaving if not (pod.finished or pod.operators_own or _is_stuck(node, pod, slack=0))]
 
 
-def drain(node: LiveNode, rules: Rules, timeout: float, stuck_after: float = STUCK_AFTER) -> Result:
+def drain(node: LiveNode, rules: Rules, timeout: float) -> Result:
     require_cordon(node)
     with ExitStack() as watches:
-        run = _Drain(node, rules, stuck_after, _LiveContext(node, watches))
+        run = _Drain(node, rules, _LiveContext(node, watches))
         try:
             run.let_work_end()
             run.empty(timeout)
@@ -84,7 +84,7 @@ def clear_refused_pods(node: LiveNode) -> None:
         node.say(f"left in UnexpectedAdmissionError, with no controller to start them again: {some(bare)}")
 
 
-def _is_stuck(node: LiveNode, pod: Pod, slack: float) -> bool:
+def _is_stuck(node: LiveNode, pod: Pod, slack: float = STUCK_AFTER) -> bool:
     return pod.overdue(node.client.now(), slack) or (bool(pod.deadline) and not _nodes.is_ready(node.object))
 
 
@@ -109,9 +109,9 @@ class _LiveContext(DrainContext):
 class _Drain:
     """Each `_advance` judges the node's pods afresh, so late arrivals meet the same rules."""
 
-    def __init__(self, node: LiveNode, rules: Rules, stuck_after: float, context: _LiveContext) -> None:
+    def __init__(self, node: LiveNode, rules: Rules, context: _LiveContext) -> None:
         self.result = Result()
-        self._node, self._rules, self._stuck_after, self._context = node, rules, stuck_after, context
+        self._node, self._rules, self._context = node, rules, context
         self._accepted: set[str] = set()
         self._rehearsed: set[str] = set()
         self._refusals: dict[str, Refusal] = {}
@@ -175,7 +175,7 @@ class _Drain:
         self._refuse_returns(running)
         self._evict([pod for pod in self._next_to_go(running) if self._is_due(pod)])
         finished = self._remove_finished([pod for pod in waiting if pod.finished])
-        stuck = {pod.uid: pod.key for pod in self._left if _is_stuck(self._node, pod, self._stuck_after)}
+        stuck = {pod.uid: pod.key for pod in self._left if _is_stuck(self._node, pod)}
         self.result.stuck, self.result.returned = list(stuck.values()), [pod.key for pod in verdicts.returned]
         pending = [self._describe(pod) for pod in self._left if pod.uid not in stuck]
         if pending:
@@ -233,7 +233,7 @@ class _Drain:
         """Where the GPUs must be freed, the pods that may come back show first that they stay away."""
         if self._rules.scope == "all":
             return pods
-        unstuck = [pod for pod in self._left if not _is_stuck(self._node, pod, self._stuck_after)]
+        unstuck = [pod for pod in self._left if not _is_stuck(self._node, pod)]
         first = {pod.uid for pod in unstuck if pod.passes_cordon and not pod.operators_own}
         if first:
             self._hold_others_until = time.monotonic() + _RETURN_WITHIN

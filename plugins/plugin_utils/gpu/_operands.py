@@ -73,7 +73,7 @@ def unpaused(labels: Mapping[str, str | None]) -> Labels:
     }
 
 
-def switch_off(node: LiveNode, operands: Collection[str], park_as: str = "") -> None:
+def _switch_off(node: LiveNode, operands: Collection[str], park_as: str) -> None:
     """Set the labels, and record their earlier values in the same write."""
     pods = node.pods()
 
@@ -196,7 +196,7 @@ def _stop_stage(
     def pending() -> str | None:
         nonlocal left
         if labels_to_stop(node.object, stage):  # Asked each time: a manager that restarts may set them again.
-            switch_off(node, stage, park_as)
+            _switch_off(node, stage, park_as)
         pods = [pod for pod in node.pods() if not pod.finished]
         left = [pod for pod in pods if pod.deploy_label in stage]
         if "operator-validator" in stage:  # Its one-shot pods hold a GPU and have no label of their own.

@@ -107,24 +107,19 @@ class Client:
         return self._read(self._open("GET", path, None, "*/*", query, read_timeout=10)).decode(errors="replace")
 
     def get(self, path: str) -> Json | None:
-        return self._unless(404, "GET", path)
+        return self._unless((404,), "GET", path)
 
     def create(self, path: str, body: Json) -> Json | None:
         """The new object, or None when one of that name exists."""
-        return self._unless(409, "POST", path, body)
+        return self._unless((409,), "POST", path, body)
 
     def patch(self, path: str, body: Json) -> Json | None:
         """Apply a merge patch. The new object, or None when it is gone."""
-        return self._unless(404, "PATCH", path, body)
+        return self._unless((404,), "PATCH", path, body)
 
-    def delete(self, path: str, uid: str | None = None, **query: Any) -> None:
-        """Ask for a deletion. With `uid`, a successor of the same name is spared."""
-        body = {"propagationPolicy": "Background", **({"preconditions": {"uid": uid}} if uid else {})}
-        try:
-            self.request("DELETE", path, body, **query)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
+    def delete(self, path: str, uid: str) -> None:
+        """Ask for a deletion. A successor of the same name is spared."""
+        self._unless((404, 409), "DELETE", path, {"propagationPolicy": "Background", "preconditions": {"uid": uid}})
 
     def update(self, path: str, change: Callable[[Json], Json | None]) -> Json | None:
         """Compare-and-swap: `change` gives a merge patch for the current object, or None to leave it."""
@@ -184,11 +179,11 @@ class Client:
             response.close()
             response.release_conn()
 
-    def _unless(self, status: int, method: str, path: str, body: Json | None = None) -> Json | None:
+    def _unless(self, statuses: tuple[int, ...], method: str, path: str, body: Json | None = None) -> Json | None:
         try:
             return self.request(method, path, body)
         except ApiError as error:
-            if error.status == status:
+            if error.status in statuses:
                 return None
             raise
 
@@ -258,7 +253,7 @@ class Client:
                 f"There is no Kubernetes API at {self.access.host}: it answers 404 to {_ROOT}.",
                 "correct the server's address, and any path in it.",
             )
-        self._unless(403, "GET", _ROOT)
+        self._unless((403,), "GET", _ROOT)
 
     def _refusal(self, method: str, path: str, response: Any) -> ApiError:
         text = self._read(response).decode(errors="replace")
