@@ -24,7 +24,8 @@ def linked(tmp_path_factory):
 def test_links_resolve_as_on_the_node(linked):
     assert linked.read("/absolute/passwd") == linked.read("/up/etc/passwd") == "the node's"
     assert linked.readlink("/up/absolute") == "/etc"
-    assert (linked.read("/loop"), linked.exists("/loop"), linked.listdir("/loop")) == (None, False, [])
+    assert (linked.read_bytes("/loop"), linked.exists("/loop"), linked.listdir("/loop")) == (None, False, [])
+    assert linked.read("/loop") == ""
 
 
 @seed(5)

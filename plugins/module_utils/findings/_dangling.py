@@ -64,5 +64,5 @@ def _driver_is_gone(facts: Facts) -> bool:
 
 def _falls_back(host: Host, binary: str) -> bool:
     """Whether a runtime is the toolkit's wrapper script, which runs plain runc while `nvidia` is not loaded."""
-    script = host.read(binary, 4096) or ""
+    script = host.read(binary, 4096)
     return script.startswith("#!") and "/proc/modules" in script and "exec " in script

@@ -52,7 +52,7 @@ def _not_ready(host: Host, facts: Facts, gpus: Sequence[Gpu]) -> Finding | None:
     if not waiting and all(gpu.fabric_state or gpu.mig_current == "enabled" for gpu in gpus):
         summary = "Fabric Manager has stopped. The GPUs do not need it now, but will after a reset or a MIG change."
         return Finding("fabric_manager_stopped", "none", summary, tuple(evidence))
-    lines = (host.read(_MANAGER_LOG) or "").splitlines()[-20:]
+    lines = host.read(_MANAGER_LOG).splitlines()[-20:]
     mismatch = [line[:400] for line in lines if "don't match with driver version" in line]
     if mismatch:
         remedy, advice = "manual", "Fabric Manager's version is not the driver's; a reboot will not help."

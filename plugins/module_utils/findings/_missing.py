@@ -87,7 +87,7 @@ def refusal(host: Host, facts: Facts, device: Device) -> Refusal | None:
             return Refusal(REFUSALS[sign], anonymous.get(sign, line), sign)
     if not device.mapped:
         return Refusal(REFUSALS[Sign.NO_ADDRESS_SPACE], "its BAR 0 has no address")
-    if device.model >= _FIRST_OPEN_ONLY_MODEL and "P" in (host.read("/sys/module/nvidia/taint") or ""):
+    if device.model >= _FIRST_OPEN_ONLY_MODEL and "P" in host.read("/sys/module/nvidia/taint"):
         evidence = f"its PCI ID 10de:{device.model:04x} is Blackwell or later, and the loaded module is proprietary"
         return Refusal(REFUSALS[Sign.NEEDS_OPEN_MODULE], evidence)
     return None

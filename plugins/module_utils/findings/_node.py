@@ -85,8 +85,8 @@ def nouveau(host: Host, bus: Sequence[Device], nvidia_loaded: bool) -> Iterator[
         yield Finding("nouveau_loaded", "none", "nouveau is loaded, but holds no GPU.", tuple(evidence))
         return
     files = [path for folder in _MODPROBE_DIRS for path in _runtime.expand(host, f"{folder}/*.conf")]
-    blacklists = [path for path in files if _NO_NOUVEAU.search(host.read(path) or "")]
-    booted = re.search(r"^btime (\d+)", host.read("/proc/stat") or "", re.MULTILINE)
+    blacklists = [path for path in files if _NO_NOUVEAU.search(host.read(path))]
+    booted = re.search(r"^btime (\d+)", host.read("/proc/stat"), re.MULTILINE)
     if not blacklists:
         remedy, advice = "manual", "Blacklist it, rebuild the initramfs, then reboot."
     elif booted and all(os.path.getmtime(host.path(path)) < int(booted.group(1)) for path in blacklists):
@@ -129,8 +129,8 @@ def not_loaded(host: Host, facts: Facts) -> Finding:
 
 def _unsigned_module(host: Host) -> str:
     """Evidence that the kernel would reject the host's module, for when the log has lost the rejection."""
-    enforced = (host.read("/sys/module/module/parameters/sig_enforce") or "").strip() == "Y"
-    locked_down = re.search(r"\[(integrity|confidentiality)\]", host.read("/sys/kernel/security/lockdown") or "")
+    enforced = host.read("/sys/module/module/parameters/sig_enforce").strip() == "Y"
+    locked_down = re.search(r"\[(integrity|confidentiality)\]", host.read("/sys/kernel/security/lockdown"))
     path = _owner.module_file(host) if (enforced or locked_down) and host.which("modinfo") else None
     result = host.run(["modinfo", "-F", "sig_id", path], MODINFO_SECONDS) if path else None
     return f"{path} is not signed, and the kernel demands it" if result and result.ok and not result.output else ""

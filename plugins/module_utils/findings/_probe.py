@@ -32,7 +32,7 @@ def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | Non
     """The result of gpu_driver_info."""
     result: dict[str, Any] = {
         "boot_id": host.boot_id(),
-        "kernel_version": (host.read("/proc/sys/kernel/osrelease") or "").strip(),
+        "kernel_version": host.read("/proc/sys/kernel/osrelease").strip(),
         "driver_version": _owner.loaded_version(host),
     }
     modules = _kernel.driver_modules(host)

@@ -147,13 +147,13 @@ def _run_until(command: Sequence[str], deadline: float) -> Result:
 
 
 def _root_mounts(host: Host) -> int:
-    return sum(line.split()[4:5] == [DRIVER_ROOT] for line in (host.read("/proc/1/mountinfo") or "").splitlines())
+    return sum(line.split()[4:5] == [DRIVER_ROOT] for line in host.read("/proc/1/mountinfo").splitlines())
 
 
 def _container_runs(host: Host) -> bool:
     """Whether the pid file's process is the driver's script. OpenShift starts it as `bash -x nvidia-driver`."""
-    pid = (host.read("/run/nvidia/nvidia-driver.pid") or "").strip()
-    argv = (host.read(f"/proc/{pid}/cmdline") or "").split("\0") if pid.isdecimal() else []
+    pid = host.read("/run/nvidia/nvidia-driver.pid").strip()
+    argv = host.read(f"/proc/{pid}/cmdline").split("\0") if pid.isdecimal() else []
     return any(word.rpartition("/")[2] == "nvidia-driver" for word in argv)
 
 

@@ -118,8 +118,8 @@ def find_holders(host: Host, modules: Sequence[KernelModule]) -> list[Holder]:
 
 def _identify(host: Host, pid: int, devices: tuple[str, ...], pods: dict[str, str]) -> Holder:
     # Never the command line: it may carry secrets, and reading it can block.
-    command = (host.read(f"/proc/{pid}/comm") or "").strip() or "unknown"
-    kind, key = parse_cgroup(host.read(f"/proc/{pid}/cgroup") or "")
+    command = host.read(f"/proc/{pid}/comm").strip() or "unknown"
+    kind, key = parse_cgroup(host.read(f"/proc/{pid}/cgroup"))
     if kind == "pod":
         return Holder(kind, pods.get(key, key), pid, command, devices, pod_uid=key)
     return Holder(kind, key or command, pid, command, devices, unit=key or None)

@@ -59,6 +59,6 @@ def switches(host: Host) -> list[str]:
 
 def running(host: Host, *programs: str) -> set[str]:
     """Those of `programs` that have a process, on the host or in a container."""
-    names = {(host.read(f"/proc/{pid}/comm") or "").strip() for pid in filter(str.isdecimal, host.listdir("/proc"))}
+    names = {host.read(f"/proc/{pid}/comm").strip() for pid in filter(str.isdecimal, host.listdir("/proc"))}
     # The kernel cuts a process's name to 15 characters.
     return {program for program in programs if program[:15] in names}

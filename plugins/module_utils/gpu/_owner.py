@@ -60,10 +60,10 @@ def driver_container(host: Host) -> Host | None:
 
 def module_file(host: Host) -> str | None:
     """The host's `nvidia` module for the running kernel."""
-    release = _read(host, "/proc/sys/kernel/osrelease")
+    release = host.read("/proc/sys/kernel/osrelease").strip()
     for base in ("/lib/modules", "/usr/lib/modules"):
         for folder in [f"{base}/{name}" for name in ([release] if release else host.listdir(base))]:
-            names = [host.read(f"{folder}/modules.dep") or ""]
+            names = [host.read(f"{folder}/modules.dep")]
             for place in ("updates/dkms", "updates", "extra", "extra/nvidia", "kernel/drivers/video"):
                 names += [f"{place}/{name}" for name in host.listdir(f"{folder}/{place}")]
             match = _MODULE_FILE.search("\n".join(names))
@@ -73,7 +73,7 @@ def module_file(host: Host) -> str | None:
 
 
 def loaded_version(host: Host) -> str:
-    return _version(_read(host, "/sys/module/nvidia/version")) or _version(_read(host, "/proc/driver/nvidia/version"))
+    return _version(host.read("/sys/module/nvidia/version")) or _version(host.read("/proc/driver/nvidia/version"))
 
 
 def disk_version(host: Host) -> str:
@@ -98,17 +98,17 @@ def library_version(root: Host) -> str:
 def mig_reapplied_by(host: Host) -> list[str]:
     """What would turn MIG on again at the next boot."""
     found = []
-    size = re.search(r'"GPUPartitionSize"\s*:\s*"([^"]+)"', _read(host, "/etc/nvidia/gpu_config.json"))
+    size = re.search(r'"GPUPartitionSize"\s*:\s*"([^"]+)"', host.read("/etc/nvidia/gpu_config.json"))
     if size:
         found.append(f"GKE's GPU partition size {size.group(1)} (/etc/nvidia/gpu_config.json)")
     unit = MIG_MANAGER_UNIT
     settings = "\n".join(
-        _read(host, f"/etc/systemd/system/{unit}.d/{name}") for name in host.listdir(f"/etc/systemd/system/{unit}.d")
+        host.read(f"/etc/systemd/system/{unit}.d/{name}") for name in host.listdir(f"/etc/systemd/system/{unit}.d")
     )
     layouts = re.findall(r"^[^#;\n]*MIG_PARTED_SELECTED_CONFIG=\"?([\w.+-]+)", settings, re.MULTILINE)
     if layouts and layouts[-1] != "all-disabled" and _enabled(host, unit):
         found.append(f"{unit} (layout {layouts[-1]})")
-    bottlerocket = _read(host, "/etc/nvidia-migmanager/nvidia-migmanager.toml")
+    bottlerocket = host.read("/etc/nvidia-migmanager/nvidia-migmanager.toml")
     if re.search(r'^\s*device-partitioning-strategy\s*=\s*"mig"', bottlerocket, re.MULTILINE):
         found.append("nvidia-migmanager.service (Bottlerocket's device-partitioning-strategy is mig)")
     return found
@@ -145,9 +145,8 @@ def _host_traces(host: Host) -> list[str]:
     paths += [path for path in (f"{folder}/nvidia-kmod-load.service" for folder in _UNIT_DIRS) if host.exists(path)][:1]
     traces = [f"the host has {path}" for path in paths if path]
     validations = "/run/nvidia/validations"
-    if "IS_HOST_DRIVER=true" in _read(host, f"{validations}/driver-ready") or host.exists(
-        f"{validations}/host-driver-ready"
-    ):
+    ready = host.read(f"{validations}/driver-ready")
+    if "IS_HOST_DRIVER=true" in ready or host.exists(f"{validations}/host-driver-ready"):
         traces.append("the operator's validator found a host driver")
     return traces
 
@@ -155,10 +154,6 @@ def _host_traces(host: Host) -> list[str]:
 def _smi_file(root: Host) -> str | None:
     """Where nvidia-smi is. A copied tree may have lost its modes, so being there is enough."""
     return next((path for path in (f"{folder}/nvidia-smi" for folder in HOST_SMI_DIRS) if root.exists(path)), None)
-
-
-def _read(host: Host, path: str) -> str:
-    return (host.read(path) or "").strip()
 
 
 def _version(text: str) -> str:

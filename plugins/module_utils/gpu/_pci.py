@@ -57,24 +57,23 @@ def bus_gpus(host: Host) -> list[Device] | None:
     devices = []
     for name in host.listdir(_DEVICES):
         folder, address = f"{_DEVICES}/{name}", normalize(name)
-        if address is None or (host.read(f"{folder}/vendor") or "").strip() != "0x10de":
+        if address is None or host.read(f"{folder}/vendor").strip() != "0x10de":
             continue
-        if (host.read(f"{folder}/class") or "").startswith(("0x0300", "0x0302")) and not host.exists(
-            f"{folder}/physfn"
-        ):
+        is_gpu = host.read(f"{folder}/class").startswith(("0x0300", "0x0302"))
+        if is_gpu and not host.exists(f"{folder}/physfn"):
             devices.append(_device(host, folder, address))
     return devices
 
 
 def _device(host: Host, folder: str, address: str) -> Device:
-    model = re.match(r"0x[0-9a-f]{4}", host.read(f"{folder}/device") or "")
+    model = re.match(r"0x[0-9a-f]{4}", host.read(f"{folder}/device"))
     return Device(
         address,
         driver=os.path.basename(host.readlink(f"{folder}/driver") or ""),
         answers=host.read_bytes(f"{folder}/config", 4) != b"\xff" * 4,
         model=int(model.group(), 16) if model else 0,
-        mapped=not re.match(r"0x0+ ", host.read(f"{folder}/resource") or ""),
-        reserved_for=(host.read(f"{folder}/driver_override") or "").strip().replace("(null)", ""),
+        mapped=not re.match(r"0x0+ ", host.read(f"{folder}/resource")),
+        reserved_for=host.read(f"{folder}/driver_override").strip().replace("(null)", ""),
     )
 
 
@@ -85,7 +84,7 @@ def driver_gpus(host: Host) -> list[str]:
 
 def information(host: Host, address: str) -> str:
     """What the driver says of a GPU in procfs."""
-    return host.read(f"{_DRIVER_GPUS}/{address}/information") or ""
+    return host.read(f"{_DRIVER_GPUS}/{address}/information")
 
 
 def excluded(host: Host, address: str) -> bool:

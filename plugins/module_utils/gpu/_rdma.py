@@ -56,7 +56,7 @@ def _read(host: Host) -> Rdma:
 
 def _ports(host: Host, name: str) -> Iterator[Port]:
     def text(path: str) -> str:
-        return (host.read(f"{_CLASS}/{name}/{path}") or "").strip()
+        return host.read(f"{_CLASS}/{name}/{path}").strip()
 
     def target(path: str) -> str:
         return os.path.basename(host.readlink(f"{_CLASS}/{name}/{path}") or "")

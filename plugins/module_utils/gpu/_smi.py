@@ -135,7 +135,7 @@ def stuck_since_earlier(host: Host, seconds: float) -> int | None:
     if not uptime.isdecimal():
         return None
     for pid in filter(str.isdecimal, host.listdir("/proc")):
-        name, _bracket, rest = (host.read(f"/proc/{pid}/stat") or "").rpartition(") ")
+        name, _bracket, rest = host.read(f"/proc/{pid}/stat").rpartition(") ")
         fields = rest.split()
         if name.endswith("(nvidia-smi") and len(fields) > 28 and fields[0] == "D":
             # A monitor that loops is often in this state for a moment. A SIGKILL left pending is what marks a hang.

@@ -64,7 +64,7 @@ def _pci_state(host: Host) -> str:
     lines = []
     for device in _pci.bus_gpus(host) or ():
         folder = f"/sys/bus/pci/devices/{device.address}"
-        values = {name: " ".join((host.read(f"{folder}/{name}") or "").split()) for name in _PCI_FILES}
+        values = {name: " ".join(host.read(f"{folder}/{name}").split()) for name in _PCI_FILES}
         values.update(driver=device.driver, config=(host.read_bytes(f"{folder}/config", 64) or b"").hex())
         lines += [device.address, *(f"  {name}: {value}" for name, value in values.items() if value), ""]
     if host.which("lspci"):

@@ -77,9 +77,9 @@ class Host:
             return None
         return bytes(data)
 
-    def read(self, path: str, limit: int = _MAX_BYTES) -> str | None:
-        data = self.read_bytes(path, limit)
-        return None if data is None else data.decode(errors="replace")
+    def read(self, path: str, limit: int = _MAX_BYTES) -> str:
+        """A file's text. It is empty when the file cannot be read, which only `read_bytes` tells apart."""
+        return (self.read_bytes(path, limit) or b"").decode(errors="replace")
 
     def listdir(self, path: str) -> list[str]:
         """The sorted names in a folder; none when it cannot be read."""
@@ -101,7 +101,7 @@ class Host:
             return False
 
     def boot_id(self) -> str | None:
-        return (self.read("/proc/sys/kernel/random/boot_id") or "").strip() or None
+        return self.read("/proc/sys/kernel/random/boot_id").strip() or None
 
     def is_running_system(self) -> bool:
         """Whether this root is that of PID 1, and not a copied tree."""

@@ -42,7 +42,7 @@ class KernelModule:
 
 
 def boot_id(host: Host) -> str:
-    value = (host.read("/proc/sys/kernel/random/boot_id") or "").strip()
+    value = host.boot_id()
     if not value:
         raise FleetError(f"No boot ID can be read below {host.root}.", "Check that host_root is the node's root.")
     return value
@@ -62,14 +62,14 @@ def parse_modules(text: str) -> list[KernelModule]:
 
 def all_modules(host: Host) -> list[KernelModule]:
     """Every loaded module, from one look; so none is marked as wedged."""
-    text = host.read("/proc/modules")
-    if text is None:
+    listing = host.read_bytes("/proc/modules")
+    if listing is None:
         # Only a kernel built without modules may lack the file. A root without procfs must not pass for a clean node.
         boot_id(host)
         return []
     return [
         replace(module, used_by=tuple(sorted({*module.used_by, *host.listdir(f"/sys/module/{module.name}/holders")})))
-        for module in parse_modules(text)
+        for module in parse_modules(listing.decode(errors="replace"))
     ]
 
 

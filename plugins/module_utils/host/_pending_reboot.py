@@ -25,10 +25,10 @@ class RebootNeed:
 
 
 def read(host: Host) -> RebootNeed:
-    if host.read(_FLAG) is not None:
-        packages = ", ".join(dict.fromkeys((host.read(f"{_FLAG}.pkgs") or "").split()))
+    if host.read_bytes(_FLAG) is not None:
+        packages = ", ".join(dict.fromkeys(host.read(f"{_FLAG}.pkgs").split()))
         return RebootNeed(True, f"{_FLAG} exists" + (f", for {packages}" if packages else ""))
-    if host.read("/etc/debian_version") is not None:
+    if host.read_bytes("/etc/debian_version") is not None:
         return RebootNeed(False, f"there is no {_FLAG}")
     return _ask_dnf(host)
 

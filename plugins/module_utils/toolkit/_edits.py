@@ -148,7 +148,7 @@ def _earlier_default(host: Host, rest: Config, file: ConfigFile, doomed: set[str
                 f"Choose one of: {choices}.",
             )
         return given
-    copies = [ConfigFile(path, host.read(path) or "") for path in _runtime.expand(host, f"{file.path}[.~_-]*")]
+    copies = [ConfigFile(path, host.read(path)) for path in _runtime.expand(host, f"{file.path}[.~_-]*")]
     for witnesses in ([each for each in rest.files if each is not file], copies):
         named = {name for witness in witnesses for name in witness.default_names} & usable
         if len(named) == 1:

@@ -114,12 +114,12 @@ def find(host: Host) -> list[Engine]:
 def _daemons(host: Host) -> Iterator[Daemon]:
     """The node's own. One inside a container, as CI jobs run them, has other files."""
     for pid in filter(str.isdecimal, host.listdir("/proc")):
-        program = (host.read(f"/proc/{pid}/comm") or "").strip()
+        program = host.read(f"/proc/{pid}/comm").strip()
         if program in _CONFIG_FLAGS:
-            cgroup = host.read(f"/proc/{pid}/cgroup") or ""
+            cgroup = host.read(f"/proc/{pid}/cgroup")
             kind, unit = parse_cgroup(cgroup)
             if kind != "pod" and not _IN_CONTAINER.search(cgroup):
-                arguments = tuple((host.read(f"/proc/{pid}/cmdline") or "").split("\0")[1:])
+                arguments = tuple(host.read(f"/proc/{pid}/cmdline").split("\0")[1:])
                 yield Daemon(program, unit, arguments, host.readlink(f"/proc/{pid}/cwd") or "/")
 
 

@@ -23,8 +23,8 @@ _CDI_HOOK = re.compile(r"/[\w./-]*/nvidia-(?:ctk|cdi-hook)\b")
 
 def running_installer(host: Host) -> int | None:
     """The PID of the toolkit pod's process, while it runs."""
-    pid = (host.read("/run/nvidia/toolkit/toolkit.pid") or "").strip()
-    command = (host.read(f"/proc/{pid}/comm") or "") if pid.isdecimal() else ""
+    pid = host.read("/run/nvidia/toolkit/toolkit.pid").strip()
+    command = host.read(f"/proc/{pid}/comm") if pid.isdecimal() else ""
     return int(pid) if command.startswith(("nvidia-ctk-inst", "nvidia-toolkit")) else None
 
 
@@ -35,7 +35,7 @@ def cdi_specs(host: Host) -> list[str]:
     return [
         path
         for path in paths.values()
-        if all(TOOLKIT_BINARY.fullmatch(hook) for hook in _CDI_HOOK.findall(host.read(path) or ""))
+        if all(TOOLKIT_BINARY.fullmatch(hook) for hook in _CDI_HOOK.findall(host.read(path)))
     ]
 
 
@@ -100,7 +100,7 @@ def _is_within(path: str, folder: str) -> bool:
 def _mounts(host: Host) -> Iterator[str]:
     """Mount points as the node and as this process see them. A bind mount shows nowhere else."""
     for root, table in ((host, "/proc/1/mountinfo"), (Host("/"), "/proc/self/mountinfo")):
-        for line in (root.read(table) or "").splitlines():
+        for line in root.read(table).splitlines():
             for point in line.split()[4:5]:
                 yield os.path.join(root.root, point.lstrip("/"))
 
@@ -111,7 +111,7 @@ def _runtimes_in_use(host: Host, runtime: Runtime) -> Iterator[str]:
     for folder in usual.union(*(config.state_folders for config in runtime.configs)):
         for name in ("runtime", "options.json"):
             for path in _runtime.expand(host, f"{folder}/io.containerd.runtime.v2.task/*/*/{name}"):
-                yield host.read(path) or ""
+                yield host.read(path)
     for pid in filter(str.isdecimal, host.listdir("/proc")):
-        if (host.read(f"/proc/{pid}/comm") or "").startswith("conmon"):
-            yield host.read(f"/proc/{pid}/cmdline") or ""
+        if host.read(f"/proc/{pid}/comm").startswith("conmon"):
+            yield host.read(f"/proc/{pid}/cmdline")
