@@ -77,7 +77,9 @@ def _stopped_services(host: Host, facts: Facts) -> list[str]:
         needed = [_nvlink.MANAGER]
     else:
         return []
-    return sorted(set(needed) - _nvlink.running(host, *needed))
+    running = {host.process_name(pid) for pid in host.pids()}
+    # The kernel cuts a process's name to 15 characters.
+    return [program for program in needed if program[:15] not in running]
 
 
 def health(gpus: Sequence[Gpu]) -> Iterator[Finding]:

@@ -15,7 +15,6 @@ from ..gpu._smi import Reading
 from ..host import _kernel
 from ..host._host import Host
 from ..host._kernel import KernelModule
-from ..toolkit import _runtime
 from . import _missing
 from ._facts import Facts
 from ._finding import Finding
@@ -84,7 +83,7 @@ def nouveau(host: Host, bus: Sequence[Device], nvidia_loaded: bool) -> Iterator[
     if not bound and (nvidia_loaded or not bus):
         yield Finding("nouveau_loaded", "none", "nouveau is loaded, but holds no GPU.", tuple(evidence))
         return
-    files = [path for folder in _MODPROBE_DIRS for path in _runtime.expand(host, f"{folder}/*.conf")]
+    files = [path for folder in _MODPROBE_DIRS for path in host.glob(f"{folder}/*.conf")]
     blacklists = [path for path in files if _NO_NOUVEAU.search(host.read(path))]
     booted = re.search(r"^btime (\d+)", host.read("/proc/stat"), re.MULTILINE)
     if not blacklists:

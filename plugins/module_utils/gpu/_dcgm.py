@@ -22,10 +22,12 @@ def find(host: Host) -> list[str] | None:
     """The node's command that runs dcgmi."""
     if host.which("dcgmi"):
         return ["dcgmi"]
-    for pid in filter(str.isdecimal, host.listdir("/proc") if host.which("nsenter") else ()):
+    if not host.which("nsenter"):
+        return None
+    for pid in host.pids():
         # Not through `host.path`: only the kernel can follow this link.
         program = os.path.join(host.root, "proc", pid, "root/usr/bin/dcgmi")
-        if host.read(f"/proc/{pid}/comm") == "nv-hostengine\n" and os.path.exists(program):
+        if host.process_name(pid) == "nv-hostengine" and os.path.exists(program):
             return ["nsenter", "-t", pid, "-m", "-n", "--", "/usr/bin/dcgmi"]
     return None
 

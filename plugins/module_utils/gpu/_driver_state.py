@@ -146,10 +146,6 @@ def _run_until(command: Sequence[str], deadline: float) -> Result:
     return run_program(command, max(deadline - time.monotonic(), WEDGED_AFTER))
 
 
-def _root_mounts(host: Host) -> int:
-    return sum(line.split()[4:5] == [DRIVER_ROOT] for line in host.read("/proc/1/mountinfo").splitlines())
-
-
 def _container_runs(host: Host) -> bool:
     """Whether the pid file's process is the driver's script. OpenShift starts it as `bash -x nvidia-driver`."""
     pid = host.read("/run/nvidia/nvidia-driver.pid").strip()
@@ -159,12 +155,12 @@ def _container_runs(host: Host) -> bool:
 
 def _detach_stale_root(host: Host, check: bool) -> bool:
     """Unmount a dead driver container's root. It holds the node's own /sys and /var/log, so nothing is deleted."""
-    mounts = _root_mounts(host)
+    mounts = host.mount_points().count(DRIVER_ROOT)
     if not mounts or _container_runs(host):
         return False
     if not check:
         said = [host.run(["umount", "-l", DRIVER_ROOT], 30).output for dummy in range(mounts)]
-        if _root_mounts(host):
+        if DRIVER_ROOT in host.mount_points():
             raise FleetError(
                 f"The modules are unloaded, but {DRIVER_ROOT} is still mounted: {said[-1]}",
                 f"Run `umount -l {DRIVER_ROOT}` on the node, or reboot it. Do not delete that folder.",

@@ -88,7 +88,7 @@ def process_holders(host: Host) -> list[Holder]:
     deadline = time.monotonic() + _MAPS_SECONDS_IN_ALL
     devices: dict[int, set[str] | None] = {}
     readers = {}
-    for pid in sorted(int(name) for name in host.listdir("/proc") if name.isdecimal()):
+    for pid in sorted(map(int, host.pids())):
         folder = os.path.join(host.root, "proc", str(pid))
         devices[pid] = _opened(folder) or None
         if devices[pid] is None and time.monotonic() < deadline:
@@ -118,7 +118,7 @@ def find_holders(host: Host, modules: Sequence[KernelModule]) -> list[Holder]:
 
 def _identify(host: Host, pid: int, devices: tuple[str, ...], pods: dict[str, str]) -> Holder:
     # Never the command line: it may carry secrets, and reading it can block.
-    command = host.read(f"/proc/{pid}/comm").strip() or "unknown"
+    command = host.process_name(pid) or "unknown"
     kind, key = parse_cgroup(host.read(f"/proc/{pid}/cgroup"))
     if kind == "pod":
         return Holder(kind, pods.get(key, key), pid, command, devices, pod_uid=key)

@@ -55,10 +55,3 @@ def parse(output: str) -> dict[str, Links]:
 def switches(host: Host) -> list[str]:
     """The NVSwitches that the driver runs. From B200 on they are reached through an InfiniBand bridge instead."""
     return host.listdir("/proc/driver/nvidia-nvswitch/devices")
-
-
-def running(host: Host, *programs: str) -> set[str]:
-    """Those of `programs` that have a process, on the host or in a container."""
-    names = {host.read(f"/proc/{pid}/comm").strip() for pid in filter(str.isdecimal, host.listdir("/proc"))}
-    # The kernel cuts a process's name to 15 characters.
-    return {program for program in programs if program[:15] in names}

@@ -134,7 +134,7 @@ def stuck_since_earlier(host: Host, seconds: float) -> int | None:
     uptime = (host.read("/proc/uptime") or "0").split(".")[0].strip()
     if not uptime.isdecimal():
         return None
-    for pid in filter(str.isdecimal, host.listdir("/proc")):
+    for pid in host.pids():
         name, _bracket, rest = host.read(f"/proc/{pid}/stat").rpartition(") ")
         fields = rest.split()
         if name.endswith("(nvidia-smi") and len(fields) > 28 and fields[0] == "D":

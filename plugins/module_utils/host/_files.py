@@ -8,12 +8,15 @@ import contextlib
 import os
 import stat
 
+# No config loader looks for it.
+DRAFT_SUFFIX = ".gpufleet-new"
+
 
 def write_atomically(path: str, data: bytes, like: str | None = None) -> None:
     """Replace `path` in one step that survives a power loss, with the owner, mode and labels of the file `like`."""
     folder, name = os.path.split(path)
-    # A fixed name, so that a killed run's leftover is reused, with a suffix that no config loader looks for.
-    draft = os.path.join(folder, f".{name}.gpufleet-new")
+    # A fixed name, so that a killed run's leftover is reused.
+    draft = os.path.join(folder, f".{name}{DRAFT_SUFFIX}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb") as stream:
             stream.write(data)

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import errno
+import fnmatch
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from .._errors import Expired, FleetError
+from ._files import DRAFT_SUFFIX
 from ._program import Result, run_program
 
 NODE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -100,6 +102,31 @@ class Host:
         except OSError:
             return False
 
+    def glob(self, pattern: str) -> list[str]:
+        """The files that match a pattern, without the drafts that a killed write has left."""
+        paths = [""]
+        for part in filter(None, pattern.split("/")):
+            if set(part) & set("*?["):
+                names = [(path, name) for path in paths for name in fnmatch.filter(self.listdir(path or "/"), part)]
+                paths = [f"{path}/{name}" for path, name in names if not name.endswith(DRAFT_SUFFIX)]
+            else:
+                paths = [f"{path}/{part}" for path in paths]
+        return [path for path in paths if self._is_file(path)]
+
+    def _is_file(self, path: str) -> bool:
+        return self.exists(path) and os.path.isfile(self.path(path))
+
+    def pids(self) -> list[str]:
+        return [name for name in self.listdir("/proc") if name.isdecimal()]
+
+    def process_name(self, pid: int | str) -> str:
+        """The kernel cuts it to 15 characters. It is empty for a process that has ended."""
+        return self.read(f"/proc/{pid}/comm").strip()
+
+    def mount_points(self, pid: str = "1") -> list[str]:
+        """As that process sees them, once for each mount."""
+        return [point for line in self.read(f"/proc/{pid}/mountinfo").splitlines() for point in line.split()[4:5]]
+
     def boot_id(self) -> str | None:
         return self.read("/proc/sys/kernel/random/boot_id").strip() or None
 
@@ -114,7 +141,7 @@ class Host:
     def which(self, name: str, folders: Sequence[str] = PROGRAM_DIRS) -> str | None:
         """The node's path of one of its programs."""
         for path in [name] if name.startswith("/") else [f"{folder}/{name}" for folder in folders]:
-            if self.exists(path) and os.path.isfile(self.path(path)) and os.access(self.path(path), os.X_OK):
+            if self._is_file(path) and os.access(self.path(path), os.X_OK):
                 return path
         return None
 

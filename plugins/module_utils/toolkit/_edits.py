@@ -94,7 +94,7 @@ def _is_stub(host: Host, file: ConfigFile, removed: Collection[ConfigFile]) -> b
     """Whether only the toolkit filled this template. What it leaves would stand in for all of k3s's own config."""
     if not file.path.endswith(".tmpl") or "{{" in file.text:
         return False
-    imported = {path for _span, pattern in file.imports for path in _runtime.expand(host, pattern)}
+    imported = {path for _span, pattern in file.imports for path in host.glob(pattern)}
     return imported <= {each.path for each in removed} and all(
         each.header or each.path[-1] in _TOOLKIT_KEYS or _config_file.runtime_of(each) in file.toolkit_runtimes
         for each in file.statements
@@ -148,7 +148,7 @@ def _earlier_default(host: Host, rest: Config, file: ConfigFile, doomed: set[str
                 f"Choose one of: {choices}.",
             )
         return given
-    copies = [ConfigFile(path, host.read(path)) for path in _runtime.expand(host, f"{file.path}[.~_-]*")]
+    copies = [ConfigFile(path, host.read(path)) for path in host.glob(f"{file.path}[.~_-]*")]
     for witnesses in ([each for each in rest.files if each is not file], copies):
         named = {name for witness in witnesses for name in witness.default_names} & usable
         if len(named) == 1:

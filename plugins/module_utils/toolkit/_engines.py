@@ -113,8 +113,8 @@ def find(host: Host) -> list[Engine]:
 
 def _daemons(host: Host) -> Iterator[Daemon]:
     """The node's own. One inside a container, as CI jobs run them, has other files."""
-    for pid in filter(str.isdecimal, host.listdir("/proc")):
-        program = host.read(f"/proc/{pid}/comm").strip()
+    for pid in host.pids():
+        program = host.process_name(pid)
         if program in _CONFIG_FLAGS:
             cgroup = host.read(f"/proc/{pid}/cgroup")
             kind, unit = parse_cgroup(cgroup)

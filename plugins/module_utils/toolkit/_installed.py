@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ..gpu import _owner
 from ..host._host import Host
-from . import _engines, _runtime
+from . import _engines
 from ._config_file import TOOLKIT_BINARY
 from ._edits import Change
 from ._runtime import Runtime
@@ -24,14 +24,14 @@ _CDI_HOOK = re.compile(r"/[\w./-]*/nvidia-(?:ctk|cdi-hook)\b")
 def running_installer(host: Host) -> int | None:
     """The PID of the toolkit pod's process, while it runs."""
     pid = host.read("/run/nvidia/toolkit/toolkit.pid").strip()
-    command = host.read(f"/proc/{pid}/comm") if pid.isdecimal() else ""
+    command = host.process_name(pid) if pid.isdecimal() else ""
     return int(pid) if command.startswith(("nvidia-ctk-inst", "nvidia-toolkit")) else None
 
 
 def cdi_specs(host: Host) -> list[str]:
     """Those that the toolkit and the operator's device plugin wrote. A host's plugin names the host's hook."""
     patterns = [f"{folder}/{name}" for folder in ("/run/cdi", "/var/run/cdi") for name in _CDI_SPECS]
-    paths = {host.path(path): path for pattern in patterns for path in _runtime.expand(host, pattern)}
+    paths = {host.path(path): path for pattern in patterns for path in host.glob(pattern)}
     return [
         path
         for path in paths.values()
@@ -99,10 +99,9 @@ def _is_within(path: str, folder: str) -> bool:
 
 def _mounts(host: Host) -> Iterator[str]:
     """Mount points as the node and as this process see them. A bind mount shows nowhere else."""
-    for root, table in ((host, "/proc/1/mountinfo"), (Host("/"), "/proc/self/mountinfo")):
-        for line in root.read(table).splitlines():
-            for point in line.split()[4:5]:
-                yield os.path.join(root.root, point.lstrip("/"))
+    for root, pid in ((host, "1"), (Host("/"), "self")):
+        for point in root.mount_points(pid):
+            yield os.path.join(root.root, point.lstrip("/"))
 
 
 def _runtimes_in_use(host: Host, runtime: Runtime) -> Iterator[str]:
@@ -110,8 +109,8 @@ def _runtimes_in_use(host: Host, runtime: Runtime) -> Iterator[str]:
     usual = {engine.state for engine in _engines.ENGINES if engine.state}
     for folder in usual.union(*(config.state_folders for config in runtime.configs)):
         for name in ("runtime", "options.json"):
-            for path in _runtime.expand(host, f"{folder}/io.containerd.runtime.v2.task/*/*/{name}"):
+            for path in host.glob(f"{folder}/io.containerd.runtime.v2.task/*/*/{name}"):
                 yield host.read(path)
-    for pid in filter(str.isdecimal, host.listdir("/proc")):
-        if host.read(f"/proc/{pid}/comm").startswith("conmon"):
+    for pid in host.pids():
+        if host.process_name(pid).startswith("conmon"):
             yield host.read(f"/proc/{pid}/cmdline")

@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import json
 import os
 import re
@@ -180,22 +179,10 @@ def read(host: Host) -> Runtime:
     return Runtime(present, tuple(hooks), unreadable, host.exists(SAVED))
 
 
-def expand(host: Host, pattern: str) -> list[str]:
-    """The node's files that match a pattern."""
-    paths = [""]
-    for part in filter(None, pattern.split("/")):
-        if set(part) & set("*?["):
-            names = [(path, name) for path in paths for name in fnmatch.filter(host.listdir(path or "/"), part)]
-            paths = [f"{path}/{name}" for path, name in names if not name.endswith(".gpufleet-new")]
-        else:
-            paths = [f"{path}/{part}" for path in paths]
-    return [path for path in paths if host.exists(path) and os.path.isfile(host.path(path))]
-
-
 def _files(host: Host, engine: Engine, unreadable: dict[str, FleetError]) -> Iterator[ConfigFile]:
     seen = set()
     for pattern in (*engine.files, *engine.drop_ins):
-        todo = expand(host, pattern)
+        todo = host.glob(pattern)
         while todo:
             path = todo.pop(0)
             if host.path(path) in seen:
@@ -206,12 +193,12 @@ def _files(host: Host, engine: Engine, unreadable: dict[str, FleetError]) -> Ite
             except FleetError as error:
                 unreadable[path] = error
                 continue
-            todo += [found for _span, entry in file.imports for found in expand(host, entry)]
+            todo += [found for _span, entry in file.imports for found in host.glob(entry)]
             yield file
 
 
 def _hooks(host: Host, folder: str, unreadable: dict[str, FleetError]) -> Iterator[Hook]:
-    for path in expand(host, f"{folder}/*.json"):
+    for path in host.glob(f"{folder}/*.json"):
         try:
             hook = json.loads(_config_file.read_config(host, path))["hook"]
             binary = hook if isinstance(hook, str) else hook["path"]
