@@ -126,7 +126,7 @@ def paused(host: Host, smi: Smi, pause: Pause) -> Iterator[str]:
 def _stop(host: Host, unit: str) -> str:
     """Stop a service. Returns a sentence when the host refuses, as Bottlerocket does to a pod."""
     try:
-        host.stop_service(unit)
+        host.change_service("stop", unit)
     except Expired:
         raise
     except FleetError as error:
@@ -137,7 +137,7 @@ def _stop(host: Host, unit: str) -> str:
 def _start(host: Host, unit: str) -> None:
     """Start a service. A refusal is harmless when it never stopped, which only its processes may be able to show."""
     try:
-        host.start_service(unit)
+        host.change_service("start", unit)
     except FleetError:
         if not (host.service_active(unit) or any(each.unit == unit for each in _holders.process_holders(host))):
             raise

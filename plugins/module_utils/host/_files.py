@@ -5,8 +5,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import stat
+from collections.abc import Mapping
+from typing import Any
 
 # No config loader looks for it.
 DRAFT_SUFFIX = ".gpufleet-new"
@@ -29,6 +32,16 @@ def write_atomically(path: str, data: bytes, like: str | None = None) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
     sync_folder(folder)
+
+
+def store_json(path: str, data: Mapping[str, Any]) -> None:
+    """Replace a file of our own. With nothing to store, it is removed."""
+    if data:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        write_atomically(path, json.dumps(data).encode())
+    else:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def sync_folder(folder: str) -> None:

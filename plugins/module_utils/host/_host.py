@@ -9,7 +9,7 @@ import fnmatch
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
@@ -169,14 +169,8 @@ class Host:
     def service_active(self, unit: str) -> bool:
         return self.which("systemctl") is not None and self._systemctl("is-active", unit, 30).ok
 
-    def stop_service(self, unit: str, timeout: float = 90) -> None:
-        self._change_service("stop", unit, timeout)
-
-    def start_service(self, unit: str, timeout: float = 90) -> None:
-        self._change_service("start", unit, timeout)
-
-    def _change_service(self, verb: str, unit: str, timeout: float) -> None:
-        result = self._systemctl(verb, unit, timeout)
+    def change_service(self, verb: Literal["start", "stop"], unit: str) -> None:
+        result = self._systemctl(verb, unit, 90)
         if not result.ok:
             raise FleetError(f"Could not {verb} {unit}: {result.output}", f"Read `journalctl -u {unit}` on the node.")
 

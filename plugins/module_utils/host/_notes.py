@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._errors import Expired
-from ._files import write_atomically
+from ._files import store_json
 from ._host import Host
 
 FOLDER = "/run/gpufleet"
@@ -30,13 +30,7 @@ def read(host: Host, name: str) -> dict[str, Any]:
 
 def write(host: Host, name: str, note: Mapping[str, Any]) -> None:
     """Replace a note; an empty one is removed."""
-    path = host.path(f"{FOLDER}/{name}.json")
-    if note:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        write_atomically(path, json.dumps(note).encode())
-    else:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+    store_json(host.path(f"{FOLDER}/{name}.json"), note)
 
 
 @contextlib.contextmanager

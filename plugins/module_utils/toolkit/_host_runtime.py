@@ -7,9 +7,7 @@ That pod deletes its runtimes by name. On EKS's AL2023 image the only runtime ha
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -45,14 +43,8 @@ def read(host: Host) -> dict[str, Saved]:
 
 def write(host: Host, saved: Mapping[str, Saved]) -> None:
     """Not under /run: a reboot does not bring the runtime back on every host."""
-    path = host.path(SAVED)
-    if saved:
-        data = {name: {**vars(each), "entries": list(each.entries.items())} for name, each in saved.items()}
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        _files.write_atomically(path, json.dumps(data).encode())
-    else:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+    data = {path: {**vars(each), "entries": list(each.entries.items())} for path, each in saved.items()}
+    _files.store_json(host.path(SAVED), data)
 
 
 def to_save(configs: Sequence[Config], changes: Sequence[Change]) -> dict[str, Saved]:
