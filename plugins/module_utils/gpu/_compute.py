@@ -39,7 +39,7 @@ def run(host: Host, smi: Smi | None, request: Request) -> dict[str, Any]:
     lost = [Device("", address, None, FAILED, "it is lost") for address in _smi.missing(host, reading)]
     gpus = [gpu for gpu in reading.gpus if not gpu.lost]
     if smi is None or not gpus:
-        return _result(request.method, lost, reading.message or "nvidia-smi lists no GPU.")
+        return _result(request.method, lost, reading.message or _smi.NO_GPU)
     spared = _spared(host, gpus, request.gpu_pods)
     # DCGM would take every GPU, and refuses most MIG layouts.
     whole_and_idle = not spared and all(gpu.mig_current != "enabled" for gpu in gpus)

@@ -76,11 +76,11 @@ def _attempt(smi: Smi, target: str, todo: Sequence[Gpu], said: dict[str, str], t
     if not pending:
         return left, True
     tried = _reset.attempt(smi, pending)
-    outcome = "the reset claimed success and changed nothing" if tried.result.ok else tried.said
+    outcome = "the reset claimed success and changed nothing" if tried.ok else excerpt(tried.output)
     said.update({gpu.pci_address: outcome for gpu in pending})
-    if tried.unsupported:
+    if _reset.is_unsupported(tried):
         return left, False
-    return _unfinished(smi.gpus(), todo, target), not tried.result.ok
+    return _unfinished(smi.gpus(), todo, target), not tried.ok
 
 
 def _request(smi: Smi, gpu: Gpu, target: str, tries: int) -> str:

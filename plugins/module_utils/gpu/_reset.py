@@ -6,10 +6,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from .._errors import Expired, FleetError
+from .._errors import Expired
 from ..host._host import Host
 from ..host._program import Result
 from . import _holders, _kmsg, _quiesce, _smi
@@ -21,23 +20,14 @@ RESET_SECONDS = 180
 _NOT_SUPPORTED = re.compile(r"not supported", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Attempt:
-    result: Result
-
-    @property
-    def unsupported(self) -> bool:
-        """Whether the machine allows no reset at all, so that stopping services would be in vain."""
-        return self.result.code == 3 or bool(_NOT_SUPPORTED.search(self.result.output))
-
-    @property
-    def said(self) -> str:
-        return excerpt(self.result.output)
-
-
-def attempt(smi: Smi, gpus: Sequence[Gpu]) -> Attempt:
+def attempt(smi: Smi, gpus: Sequence[Gpu]) -> Result:
     """One request for all of `gpus`, since GPUs that are linked may only be reset together."""
-    return Attempt(smi.run("-r", "-i", ",".join(gpu.pci_address for gpu in gpus), timeout=RESET_SECONDS))
+    return smi.run("-r", "-i", ",".join(gpu.pci_address for gpu in gpus), timeout=RESET_SECONDS)
+
+
+def is_unsupported(tried: Result) -> bool:
+    """Whether the machine allows no reset at all, so that stopping services would be in vain."""
+    return tried.code == 3 or bool(_NOT_SUPPORTED.search(tried.output))
 
 
 def reset(host: Host, smi: Smi, names: Sequence[str] | None, check_mode: bool) -> dict[str, Any]:
@@ -59,14 +49,11 @@ def _reset(host: Host, smi: Smi, names: Sequence[str] | None, check_mode: bool, 
         }
 
     reading = smi.read()
-    missing = _smi.missing(host, reading)
     if reading.status == "hung":
         return outcome(False, reading.message, ())
-    if missing and (reading.status != "ok" or _smi.may_mean(names, missing)):
+    if missing := _smi.missing(host, reading, names):
         return outcome(False, f"A reset cannot reach the lost GPU {', '.join(missing)}.", reading.gpus)
-    if not reading.gpus:
-        raise FleetError(reading.message or "nvidia-smi lists no GPU.", "Run the diagnose playbook.")
-    chosen = _smi.select(reading.gpus, names)
+    chosen = _smi.select(reading.require_gpus(), names)
     busy = _quiesce.workloads(_quiesce.holders_of(host, chosen))
     if busy:
         return outcome(False, f"A reset needs the GPU free of {_holders.describe(busy)}.", reading.gpus, chosen)
@@ -80,15 +67,17 @@ def _reset(host: Host, smi: Smi, names: Sequence[str] | None, check_mode: bool, 
         tried = attempt(smi, chosen)
     except Expired as error:
         return outcome(True, error.cause, ())
-    pauses = [] if tried.result.ok or tried.unsupported else list(filter(None, _quiesce.plan(host, chosen)))
+    pauses = [] if tried.ok or is_unsupported(tried) else list(filter(None, _quiesce.plan(host, chosen)))
     refusal = ""
     for pause in pauses:
-        if not tried.result.ok:
+        if not tried.ok:
             with _quiesce.paused(host, smi, pause) as refusal:
                 tried = attempt(smi, chosen)
     after = smi.read()
-    if not tried.result.ok:
-        return outcome(bool(pauses), f"The reset was refused: {tried.said} {refusal}".rstrip(), after.gpus, chosen)
+    if not tried.ok:
+        return outcome(
+            bool(pauses), f"The reset was refused: {excerpt(tried.output)} {refusal}".rstrip(), after.gpus, chosen
+        )
     by_address = {gpu.pci_address: gpu for gpu in after.gpus}
     left = [sign for gpu in chosen for sign in _not_reset(gpu, by_address.get(gpu.pci_address))]
     if left:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._errors import Expired, FleetError
@@ -16,6 +16,7 @@ from . import _owner, _pci, _smi_xml
 from ._smi_xml import Gpu
 
 MISSING = "No nvidia-smi was found, in the GPU Operator's driver container or on the host."
+NO_GPU = "nvidia-smi lists no GPU."
 # As multiples of the time limit: how long a killed call may take to end, and the limit of the try after it.
 GRACE = 0.5
 SECOND_TRY = 2
@@ -34,6 +35,14 @@ class Reading:
     lost: Mapping[str, str] = field(default_factory=dict)
     # Only the second, longer try was answered.
     slow: bool = False
+
+    def require_gpus(self) -> tuple[Gpu, ...]:
+        """The GPUs, for those who cannot go on without them."""
+        if self.status == "hung":
+            raise Expired(self.message, "Reboot the node.")
+        if not self.gpus:
+            raise FleetError(self.message or NO_GPU, "Run the diagnose playbook.")
+        return self.gpus
 
 
 @dataclass(frozen=True)
@@ -74,13 +83,7 @@ class Smi:
         return found or ({"": f"nvidia-smi exits with {_INFOROM_EXIT}"} if result.code == _INFOROM_EXIT else {})
 
     def gpus(self) -> tuple[Gpu, ...]:
-        """The GPUs, for those who cannot go on without them."""
-        reading = self.read()
-        if reading.status == "hung":
-            raise Expired(reading.message, "Reboot the node.")
-        if reading.status != "ok" or not reading.gpus:
-            raise FleetError(reading.message or "nvidia-smi lists no GPU.", "Run the diagnose playbook.")
-        return reading.gpus
+        return self.read().require_gpus()
 
 
 def interpret(result: Result) -> Reading:
@@ -168,33 +171,30 @@ def select(gpus: Sequence[Gpu], names: Sequence[str] | None) -> list[Gpu]:
 def choose_for_mig(host: Host, smi: Smi, names: Sequence[str] | None) -> tuple[list[Gpu], list[Gpu]]:
     """All GPUs, and the named ones. It is an error when the MIG mode of one of those is not known."""
     reading = smi.read()
-    if reading.status == "hung":
-        raise Expired(reading.message, "Reboot the node.")
-    lost = missing(host, reading)
-    if lost and (reading.status != "ok" or may_mean(names, lost)):
+    if lost := missing(host, reading, names):
         raise FleetError(
             f"GPU {', '.join(lost)} is lost, so its MIG mode is unknown.",
             "Run the repair playbook, or name the other GPUs by UUID or PCI address.",
         )
-    if not reading.gpus:
-        raise FleetError(reading.message or "nvidia-smi lists no GPU.", "Run the diagnose playbook.")
-    chosen = select(reading.gpus, names)
+    chosen = select(reading.require_gpus(), names)
     unknown = [gpu.pci_address for gpu in chosen if "unknown" in (gpu.mig_current, gpu.mig_pending)]
     if unknown:
         raise FleetError(f"The MIG mode of GPU {', '.join(unknown)} cannot be read.", "Run the diagnose playbook.")
     return list(reading.gpus), chosen
 
 
-def missing(host: Host, reading: Reading) -> list[str]:
-    """The driver's GPUs that nvidia-smi reports as lost, or silently leaves out."""
+def missing(host: Host, reading: Reading, names: Sequence[str] | None = None) -> list[str]:
+    """The driver's GPUs that nvidia-smi reports as lost, or silently leaves out. Empty if `names` cannot mean one."""
     addresses = {address or "of unknown address" for address in reading.lost}
     addresses |= {gpu.pci_address for gpu in reading.gpus if gpu.lost}
     if reading.status == "ok":
         unlisted = set(_pci.driver_gpus(host)) - {gpu.pci_address for gpu in reading.gpus} - addresses
         addresses |= {address for address in unlisted if not _pci.excluded(host, address)}
+        if not _may_mean(names, addresses):
+            return []
     return sorted(addresses)
 
 
-def may_mean(names: Sequence[str] | None, lost: Sequence[str]) -> bool:
+def _may_mean(names: Sequence[str] | None, lost: Collection[str]) -> bool:
     """Whether `names` could stand for a lost GPU. Indexes shift when one is gone."""
     return names is None or any(name.strip().isdecimal() or _pci.normalize(name) in lost for name in names)
