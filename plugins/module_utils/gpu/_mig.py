@@ -10,19 +10,19 @@ from typing import Any
 
 from .._errors import FleetError
 from ..host._host import Host
-from . import _holders, _mig_layout, _quiesce, _reset, _smi
+from . import _mig_layout, _quiesce, _reset, _smi
 from ._smi import Smi
 from ._smi_xml import Gpu, excerpt
 
 
 def set_mode(host: Host, smi: Smi, target: str, names: Sequence[str] | None, check_mode: bool) -> dict[str, Any]:
     """The result of mig_mode."""
-    if check_mode:
-        before, todo = _survey(host, smi, target, names)
-        after = [_expected(gpu, target) if gpu in todo else gpu for gpu in before]
-        return _result(host, before, after, todo, _quiesce.is_interrupted(host), "a virtual machine allows no reset")
-    with _quiesce.turn(host, smi) as resumed:
-        before, todo = _survey(host, smi, target, names)
+    with _quiesce.turn(host, smi, check_mode) as resumed:
+        before, chosen = _smi.choose_for_mig(host, smi, names)
+        todo = [gpu for gpu in chosen if gpu.mig_current != "unsupported" and not _done(gpu, target)]
+        if check_mode:
+            after = [_expected(gpu, target) if gpu in todo else gpu for gpu in before]
+            return _result(host, before, after, todo, resumed, "a virtual machine allows no reset")
         if not todo:
             return _result(host, before, before, todo, resumed, "")
         said: dict[str, str] = {}
@@ -34,31 +34,24 @@ def set_mode(host: Host, smi: Smi, target: str, names: Sequence[str] | None, che
     result = _result(host, before, after, todo, resumed, why)
     failed = [gpu for gpu in left if not _awaits_reset(gpu, target)]
     if failed:
-        holders = _quiesce.holders_of(host, failed)
         states = " ".join(
             f"GPU {gpu.pci_address} has MIG {gpu.mig_current}, pending {gpu.mig_pending}"
             f" (nvidia-smi: {said.get(gpu.pci_address) or 'no error'})."
             for gpu in failed
         )
-        raise FleetError(
-            f"MIG could not be {target}. {states}" + (f" Held by {_holders.describe(holders)}." if holders else ""),
-            "Stop what holds the GPU, and run this again." if holders else "Run the diagnose playbook.",
+        raise _quiesce.failure(
+            f"MIG could not be {target}. {states}",
+            _quiesce.holders_of(host, failed),
             **{key: result[key] for key in ("changed", "gpus", "holders")},
             reboot_required=False,
         )
     return result
 
 
-def _survey(host: Host, smi: Smi, target: str, names: Sequence[str] | None) -> tuple[list[Gpu], list[Gpu]]:
-    """All GPUs, and those to change."""
-    gpus, chosen = _smi.choose_for_mig(host, smi, names)
-    return gpus, [gpu for gpu in chosen if gpu.mig_current != "unsupported" and not _done(gpu, target)]
-
-
 def _change(host: Host, smi: Smi, target: str, todo: Sequence[Gpu], said: dict[str, str]) -> None:
     """Try without disturbing anything, and again with NVIDIA's services paused if they may be the obstacle."""
     left, resettable = _attempt(smi, target, todo, said, tries=1)
-    for pause in _quiesce.plan(host, left) if left else ():
+    for pause in _quiesce.plan(host, left):
         if not left or (not resettable and all(_awaits_reset(gpu, target) for gpu in left)):
             return
         with _quiesce.paused(host, smi, pause) as refusal:
@@ -114,7 +107,8 @@ def _awaits_reset(gpu: Gpu, target: str) -> bool:
 
 def _expected(gpu: Gpu, target: str) -> Gpu:
     current = gpu.mig_current if _needs_reset(gpu) and gpu.virtualized else target
-    return replace(gpu, mig_current=current, mig_pending=target, mig_devices=gpu.mig_devices * (target == "enabled"))
+    devices = gpu.mig_devices if target == "enabled" else 0
+    return replace(gpu, mig_current=current, mig_pending=target, mig_devices=devices)
 
 
 def _result(
@@ -128,7 +122,7 @@ def _result(
         "reboot_required": bool(pending),
         "reason": f"The MIG change is pending on GPU {', '.join(pending)}: {why.rstrip('.')}." if pending else "",
         "gpus": [gpu.as_dict() for gpu in after],
-        "holders": [holder.as_dict() for holder in _quiesce.holders_of(host, touched)] if touched else [],
+        "holders": [holder.as_dict() for holder in _quiesce.holders_of(host, touched)],
         "diff": {"before": _modes(before), "after": _modes(after)},
     }
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._errors import FleetError
 from ..host._host import Host
-from . import _holders, _mig_profiles, _quiesce, _smi
+from . import _mig_profiles, _quiesce, _smi
 from ._smi import Smi
 from ._smi_xml import Gpu, excerpt
 
@@ -58,16 +58,15 @@ def set_layout(
 ) -> dict[str, Any]:
     """The result of mig_layout."""
     counts = _counts(profiles)
-    if check_mode:
+    with _quiesce.turn(host, smi, check_mode) as resumed:
         before, todo = _survey(host, smi, counts, names)
-        return _result(before, {**before, **{gpu.pci_address: counts for gpu in todo}}, bool(todo))
-    with _quiesce.turn(host, smi) as resumed:
-        before, todo = _survey(host, smi, counts, names)
+        if check_mode:
+            return _result(before, {**before, **{gpu.pci_address: counts for gpu in todo}}, bool(todo))
         if not todo:
             return _result(before, before, resumed)
         said: dict[str, str] = {}
         left = _attempt(smi, todo, counts, said, tries=1)
-        for pause in filter(None, _quiesce.plan(host, left) if left else ()):
+        for pause in filter(None, _quiesce.plan(host, left)):
             if left:
                 with _quiesce.paused(host, smi, pause):
                     left = _attempt(smi, left, counts, said, DESTROY_TRIES)
@@ -79,12 +78,8 @@ def set_layout(
             f" (nvidia-smi: {said[gpu.pci_address]})."
             for gpu in left
         )
-        raise FleetError(
-            f"The MIG layout could not be made. {states}" + f" Held by {_holders.describe(holders)}." * bool(holders),
-            "Stop what holds the GPU, and run this again." if holders else "Run the diagnose playbook.",
-            changed=after != before,
-            instances=after,
-        )
+        cause = f"The MIG layout could not be made. {states}"
+        raise _quiesce.failure(cause, holders, changed=after != before, instances=after)
     return _result(before, after, True)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from .._errors import Expired, FleetError
 from ..host import _kernel, _notes
@@ -55,8 +56,10 @@ class Pause:
 
 def holders_of(host: Host, gpus: Sequence[Gpu]) -> list[Holder]:
     """What could stand in the way of a change to `gpus`."""
+    if not gpus:
+        return []
     found = [holder for holder in _holders.process_holders(host) if any(_holds(holder, gpu) for gpu in gpus)]
-    if gpus and any(module.name == _DRM for module in _kernel.all_modules(host)):
+    if any(module.name == _DRM for module in _kernel.all_modules(host)):
         found.append(Holder("module", _DRM, module=_DRM))
     return found
 
@@ -68,8 +71,18 @@ def workloads(holders: Sequence[Holder]) -> list[Holder]:
     ]
 
 
+def failure(cause: str, held_by: Sequence[Holder], **details: Any) -> FleetError:
+    """The error for a change that did not happen, with whatever stood in its way."""
+    if not held_by:
+        return FleetError(cause, "Run the diagnose playbook.", **details)
+    cause += f" Held by {_holders.describe(held_by)}."
+    return FleetError(cause, "Stop what holds the GPU, and run this again.", **details)
+
+
 def plan(host: Host, gpus: Sequence[Gpu]) -> list[Pause]:
     """The pauses to try, mildest first. Fabric Manager goes last, and only on a node that runs no job."""
+    if not gpus:
+        return []
     everyone = _holders.process_holders(host)
     holders = [holder for holder in everyone if any(_holds(holder, gpu) for gpu in gpus)]
     units = {holder.unit for holder in holders if holder.unit in _UNITS}
@@ -87,17 +100,15 @@ def plan(host: Host, gpus: Sequence[Gpu]) -> list[Pause]:
     return [mild] if mild == full or workloads(everyone) else [mild, full]
 
 
-def is_interrupted(host: Host) -> bool:
-    """Whether a run has taken something away and not brought it back."""
-    return bool(_notes.read(host, _NOTE))
-
-
 @contextlib.contextmanager
-def turn(host: Host, smi: Smi) -> Iterator[bool]:
-    """Hold the node's lock on GPU changes. Yields whether it first had to clear up after a killed run."""
-    with _notes.exclusive(host, _NOTE):
+def turn(host: Host, smi: Smi, check_mode: bool) -> Iterator[bool]:
+    """Hold the node's lock on GPU changes. Yields whether it first had to clear up after a killed run.
+
+    Check mode takes no lock, and only yields whether it would have to.
+    """
+    with contextlib.nullcontext() if check_mode else _notes.exclusive(host, _NOTE):
         note = _notes.read(host, _NOTE)
-        if note:
+        if note and not check_mode:
             _resume(host, smi, Pause(note.get("units", ()), note.get("persistent", ()), note.get("modules", ())))
         yield bool(note)
 

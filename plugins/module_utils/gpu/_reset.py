@@ -32,9 +32,7 @@ def is_unsupported(tried: Result) -> bool:
 
 def reset(host: Host, smi: Smi, names: Sequence[str] | None, check_mode: bool) -> dict[str, Any]:
     """The result of gpu_reset."""
-    if check_mode:
-        return _reset(host, smi, names, check_mode, _quiesce.is_interrupted(host))
-    with _quiesce.turn(host, smi) as resumed:
+    with _quiesce.turn(host, smi, check_mode) as resumed:
         return _reset(host, smi, names, check_mode, resumed)
 
 
