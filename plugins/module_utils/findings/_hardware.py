@@ -5,8 +5,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from ._facts import Facts
 
@@ -43,6 +42,3 @@ class Hardware:
             kernel=kernel or None,
             vbios=", ".join(sorted({gpu.vbios for gpu in gpus} - {""})) or None,
         )
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)

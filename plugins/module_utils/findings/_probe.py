@@ -72,7 +72,7 @@ def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | Non
             findings=[finding.as_dict() for finding in found],
             remedy=strongest(finding.remedy for finding in found),
             kernel_log=list(facts.log.tail),
-            hardware=Hardware.of(facts, result["driver_version"], result["kernel_version"]).as_dict(),
+            hardware=asdict(Hardware.of(facts, result["driver_version"], result["kernel_version"])),
         )
     return result
 

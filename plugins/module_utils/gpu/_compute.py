@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ..findings._finding import Finding
@@ -136,7 +136,7 @@ def _result(method: str, devices: Sequence[Device], why_none: str = "") -> dict[
         "passed": passed,
         "reason": _tell(failed or [device for device in devices if device.status != PASSED]) or why_none,
         "method": method,
-        "devices": [device.as_dict() for device in devices],
+        "devices": [asdict(device) for device in devices],
         "findings": [_finding(device).as_dict() for device in failed],
     }
 

@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from ._cuda import Attempt, Ending, Error
 
@@ -40,9 +39,6 @@ class Device:
     def __str__(self) -> str:
         gpu = f"GPU {self.pci_address}"
         return f"{self.uuid} of {gpu}" if self.uuid.startswith("MIG-") else gpu
-
-    def as_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 def judge(attempt: Attempt, *, free: bool, peer_passed: bool) -> str:

@@ -51,7 +51,10 @@ class Holder:
 
 def describe(holders: Sequence[Holder], limit: int = 10) -> str:
     """Holders for a sentence, each pod or unit once."""
-    names = list(dict.fromkeys(map(str, holders)))
+    return _some(list(dict.fromkeys(map(str, holders))), limit)
+
+
+def _some(names: Sequence[str], limit: int) -> str:
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
 
@@ -101,19 +104,16 @@ def process_holders(host: Host) -> list[Holder]:
     holders = [_identify(host, pid, tuple(sorted(found)), pods) for pid, found in devices.items() if found]
     unread = [str(pid) for pid, found in devices.items() if found is None]
     if unread:
-        pids = ", ".join(unread[:5]) + (f" and {len(unread) - 5} more" if len(unread) > 5 else "")
+        pids = _some(unread, 5)
         holders.append(Holder(UNKNOWN, f"a process whose memory map could not be read in time (PID {pids})"))
     return holders
 
 
-def module_holders(modules: Sequence[KernelModule]) -> list[Holder]:
-    """Among the driver's modules and their dependents, those that are not the driver's own."""
-    return [Holder("module", each.name, module=each.name) for each in modules if each.name not in DRIVER_MODULES]
-
-
 def find_holders(host: Host, modules: Sequence[KernelModule]) -> list[Holder]:
     """All holders, given what `driver_modules` returned. With no driver loaded, nothing unseen can hold it."""
-    return [each for each in process_holders(host) if modules or each.kind != UNKNOWN] + module_holders(modules)
+    processes = [each for each in process_holders(host) if modules or each.kind != UNKNOWN]
+    dependents = [each.name for each in modules if each.name not in DRIVER_MODULES]
+    return processes + [Holder("module", name, module=name) for name in dependents]
 
 
 def _identify(host: Host, pid: int, devices: tuple[str, ...], pods: dict[str, str]) -> Holder:

@@ -183,12 +183,9 @@ def _bring_back(host: Host, smi: Smi, kind: str, name: str) -> None:
         result = smi.run("-i", name, "-pm", "1")
         # A refusal is harmless when the mode never went off.
         gpus = [] if result.ok else [gpu for gpu in smi.gpus() if gpu.pci_address == name]
-        if any(not gpu.persistent and _PERSISTENCED not in _commands(host, gpu) for gpu in gpus):
+        off = [gpu for gpu in gpus if not gpu.persistent]
+        if off and not any(holder.command == _PERSISTENCED for holder in holders_of(host, off)):
             raise FleetError(f"Could not turn persistence mode on again for GPU {name}: {excerpt(result.output)}")
-
-
-def _commands(host: Host, gpu: Gpu) -> list[str | None]:
-    return [holder.command for holder in holders_of(host, [gpu])]
 
 
 def _holds(holder: Holder, gpu: Gpu) -> bool:

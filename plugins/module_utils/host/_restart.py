@@ -11,6 +11,7 @@ interpreter that runs this module, so the node needs no Python of its own.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import select
@@ -138,8 +139,5 @@ def _leave_cgroup(host: Host, pid: int) -> None:
 
 def _join_cgroup_namespace_of_init() -> None:
     """No process can be moved out of a cgroup namespace from inside it. If this fails, the move says so."""
-    try:
-        with open("/proc/1/ns/cgroup", "rb") as namespace:
-            ctypes.CDLL(None).setns(namespace.fileno(), 0)
-    except OSError:
-        return
+    with contextlib.suppress(OSError), open("/proc/1/ns/cgroup", "rb") as namespace:
+        ctypes.CDLL(None).setns(namespace.fileno(), 0)

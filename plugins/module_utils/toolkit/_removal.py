@@ -36,6 +36,10 @@ class Plan:
     # What was saved of the host's own runtimes, by config file.
     saved: Mapping[str, _host_runtime.Saved]
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.config or self.others or self.units or self.folders or self.saved)
+
 
 def prepare(host: Host, default_runtime: str | None, check_mode: bool) -> dict[str, Any]:
     """The result of gpu_toolkit_state before the toolkit's pod is stopped. It refuses whatever the removal would."""
@@ -46,18 +50,15 @@ def prepare(host: Host, default_runtime: str | None, check_mode: bool) -> dict[s
         saved = {**_host_runtime.to_save(runtime.configs, plan.config), **plan.saved}
         if saved != plan.saved and not check_mode:
             _host_runtime.write(host, saved)
-    return {"changed": saved != plan.saved, "saved": _names(saved)}
-
-
-def _names(saved: Mapping[str, _host_runtime.Saved]) -> list[dict[str, str]]:
-    return [{"name": name, "path": path} for path, each in saved.items() for name in each.names]
+    names = [{"name": name, "path": path} for path, each in saved.items() for name in each.names]
+    return {"changed": saved != plan.saved, "saved": names}
 
 
 def remove(host: Host, default_runtime: str | None, timeout: float, check_mode: bool) -> dict[str, Any]:
     """The result of gpu_toolkit_state."""
     plan = _plan(host, _runtime.read(host), default_runtime)
     backups: dict[str, str] = {}
-    if _has_work(plan) and not check_mode:
+    if plan.has_work and not check_mode:
         with _notes.exclusive(host, _NOTE):
             plan = _plan(host, _runtime.read(host), default_runtime)
             backups = _apply(host, plan, timeout)
@@ -65,16 +66,12 @@ def remove(host: Host, default_runtime: str | None, timeout: float, check_mode: 
     actions = {change.path: "removed" if change.after is None else "edited" for change in changes}
     actions.update(dict.fromkeys(plan.folders, "removed"))
     return {
-        "changed": _has_work(plan),
+        "changed": plan.has_work,
         "files": [{"path": path, "action": action, "backup": backups.get(path)} for path, action in actions.items()],
         "restarted": list(plan.units),
         "kept": [{"path": path, "reason": reason} for path, reason in plan.kept.items()],
         "diff": [_diff(change, masked=change in plan.config) for change in changes],
     }
-
-
-def _has_work(plan: Plan) -> bool:
-    return bool(plan.config or plan.others or plan.units or plan.folders or plan.saved)
 
 
 def _plan(host: Host, runtime: _runtime.Runtime, default_runtime: str | None) -> Plan:
