@@ -39,9 +39,13 @@ _LOG_TAIL = 5
 _GATES = ("driver-validation", "toolkit-validation")
 
 
+def _failing(pods: list[Pod]) -> list[Pod]:
+    return [pod for pod in essential(pods) if pod.failing]
+
+
 def operand_failing(pods: list[Pod], evidence: Evidence) -> Finding | None:
     """The most basic operand that keeps failing. The kubelet has restarted it already, to no end."""
-    failing = [pod for pod in essential(pods) if pod.failing]
+    failing = _failing(pods)
     if not failing:
         return None
     first, *others = failing
@@ -73,7 +77,7 @@ def runtime_missing(pods: list[Pod], evidence: Evidence) -> Finding | None:
 
 def driver_in_use(pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding | None:
     """A driver pod that cannot unload the driver before it, for a reason that repair can remove."""
-    driver = next((pod for pod in essential(pods) if pod.operand == "driver" and pod.failing), None)
+    driver = next((pod for pod in _failing(pods) if pod.operand == "driver"), None)
     if driver is None or driver.stall is None or not driver.stall.crashes or not probe.modules:
         return None
     account, names = evidence.about(driver), [pod.key for pod in gpu_workloads(pods, probe)]
@@ -105,7 +109,7 @@ def mig_layout_failed(node: Json, pods: list[Pod], evidence: Evidence) -> Findin
 
 def restart_is_futile(finding: Finding, pods: list[Pod]) -> bool:
     """Whether an operand keeps failing, and those that this finding would restart are that one or would wait for it."""
-    failing, targets = [pod for pod in essential(pods) if pod.failing], restarted_by(finding, pods)
+    failing, targets = _failing(pods), restarted_by(finding, pods)
     if not failing or finding.code == "driver_in_use":
         return False
     first = failing[0]

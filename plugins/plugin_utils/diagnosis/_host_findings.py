@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...module_utils.findings._finding import Finding, strongest_first
 from ..controller._text import some
-from ..gpu import _driver_owner, _operands
+from ..gpu import _operands
 from ..gpu._probe import Probe
 from ..gpu._readiness import MIG_MANAGER
 from ..kube._objects import Json, labels_of
@@ -67,17 +67,19 @@ def _weighed(finding: Finding, node: Json, pods: list[Pod], probe: Probe, eviden
 
 def _driver_is_due(node: Json, pods: list[Pod], probe: Probe) -> bool:
     """Whether anything is meant to run NVIDIA's driver on the node."""
-    if probe.modules or _driver_owner.decide(node, pods, probe) in (_driver_owner.HOST, _driver_owner.GKE):
+    if probe.modules or _symptoms.has_own_driver(node, pods, probe):
         return True
-    labelled = _nodes.deploy_labels(node).get("driver") == "true" and not _symptoms.switched_off(node)
-    return labelled or any(pod.operand == "driver" for pod in pods)
+    return _asks_for_driver_pod(node) or any(pod.operand == "driver" for pod in pods)
+
+
+def _asks_for_driver_pod(node: Json) -> bool:
+    return _nodes.deploy_labels(node).get("driver") == "true" and not _symptoms.switched_off(node)
 
 
 def _driver_is_parked(node: Json, pods: list[Pod], probe: Probe) -> bool:
     """Whether nvidia-smi left with a driver pod that was stopped on purpose, while its modules stayed."""
-    is_own = _driver_owner.decide(node, pods, probe) in (_driver_owner.HOST, _driver_owner.GKE)
     stopped = bool(_symptoms.switched_off(node)) and not any(pod.operand == "driver" for pod in pods)
-    return stopped and probe.smi.status == "missing" and not is_own
+    return stopped and probe.smi.status == "missing" and not _symptoms.has_own_driver(node, pods, probe)
 
 
 def _missing_driver(finding: Finding, node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding:
@@ -89,9 +91,9 @@ def _missing_driver(finding: Finding, node: Json, pods: list[Pod], probe: Probe,
         return _with(finding, "manual", *_failing.quoted(failing, evidence))
     if drivers:
         return _with(finding, finding.remedy, *(f"{pod.key}: {pod.trouble}" for pod in drivers if pod.trouble))
-    if _driver_owner.decide(node, pods, probe) in (_driver_owner.HOST, _driver_owner.GKE):
+    if _symptoms.has_own_driver(node, pods, probe):
         return finding
-    if _nodes.deploy_labels(node).get("driver") == "true" and not _symptoms.switched_off(node):
+    if _asks_for_driver_pod(node):
         return _with(finding, "manual", f"{_nodes.DEPLOY}driver=true, but the node has no driver pod")
     summary = "It offers no GPUs: no driver is loaded, and none is deployed, as after cleanup or stop_operands."
     return _with(replace(finding, summary=summary), "none", "nothing is deployed to load it")

@@ -18,8 +18,14 @@ _STARTS_WITHIN = 300
 
 
 def find(node: Json, pods: list[Pod], probe: Probe | None = None) -> list[Finding]:
-    checks = (_workloads_without_driver, _operands_paused, _labels_missing, _allocatable_short, _admission_errors)
-    return [finding for finding in (check(node, pods, probe) for check in checks) if finding]
+    found = (
+        _workloads_without_driver(node, pods, probe),
+        _operands_paused(node, pods, probe),
+        _labels_missing(node, pods),
+        _allocatable_short(node, pods, probe),
+        _admission_errors(pods),
+    )
+    return [finding for finding in found if finding]
 
 
 def switched_off(node: Json) -> str:
@@ -28,6 +34,11 @@ def switched_off(node: Json) -> str:
     if record and record.parked_by:
         return record.parked_by
     return f"{_nodes.ALL_OPERANDS}=false" if _nodes.opted_out(node) else ""
+
+
+def has_own_driver(node: Json, pods: list[Pod], probe: Probe | None) -> bool:
+    """Whether the host or GKE brings the driver, so that it does not depend on the operands."""
+    return _driver_owner.decide(node, pods, probe) in (_driver_owner.HOST, _driver_owner.GKE)
 
 
 def gpu_workloads(pods: list[Pod], probe: Probe | None) -> list[Pod]:
@@ -70,7 +81,7 @@ def _troubles(pods: list[Pod]) -> list[str]:
     return [f"{pod.key}: {pod.trouble}" for pod in pods if pod.trouble and (pod.operand or pod.device_plugin)][:5]
 
 
-def _labels_missing(node: Json, pods: list[Pod], probe: Probe | None) -> Finding | None:
+def _labels_missing(node: Json, pods: list[Pod]) -> Finding | None:
     missing = [key for key in GFD_LABELS if key not in labels_of(node)]
     labellers = [pod for pod in pods if pod.operand == GFD and not pod.deadline]
     if not missing or not labellers:
@@ -123,13 +134,13 @@ def _workloads_without_driver(node: Json, pods: list[Pod], probe: Probe | None) 
     names = [pod.key for pod in gpu_workloads(pods, probe)]
     if not names or any(pod.device_plugin for pod in pods):
         return None
-    if _driver_owner.decide(node, pods, probe) in (_driver_owner.HOST, _driver_owner.GKE):
+    if has_own_driver(node, pods, probe):
         return None
     summary = f"{count(len(names), 'workload')} kept a GPU when the operands were switched off."
     return Finding("workloads_without_driver", "manual", summary, (some(names), f"{_nodes.ALL_OPERANDS}=false"))
 
 
-def _admission_errors(node: Json, pods: list[Pod], probe: Probe | None) -> Finding | None:
+def _admission_errors(pods: list[Pod]) -> Finding | None:
     refused = [pod for pod in pods if pod.refused_admission and pod.requests_gpu and not pod.deadline]
     if not refused:
         return None
