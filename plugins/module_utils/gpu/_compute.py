@@ -76,7 +76,8 @@ def _by_kernel(library: Library, smi: Smi, gpus: Sequence[Gpu], request: Request
     slices = _mig_uuids(smi) if any(gpu.mig_current == "enabled" for gpu in gpus) else {}
     todo, unnamed = [], []
     for gpu in gpus:
-        uuids = slices.get(gpu.uuid, []) if gpu.mig_current == "enabled" else [gpu.uuid] * bool(gpu.uuid)
+        whole = [gpu.uuid] if gpu.uuid else []
+        uuids = slices.get(gpu.uuid, []) if gpu.mig_current == "enabled" else whole
         todo += [Device(uuid, gpu.pci_address, gpu.index) for uuid in uuids]
         if not uuids:
             unnamed.append(

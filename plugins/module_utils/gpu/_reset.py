@@ -73,9 +73,8 @@ def _reset(host: Host, smi: Smi, names: Sequence[str] | None, check_mode: bool, 
                 tried = attempt(smi, chosen)
     after = smi.read()
     if not tried.ok:
-        return outcome(
-            bool(pauses), f"The reset was refused: {excerpt(tried.output)} {refusal}".rstrip(), after.gpus, chosen
-        )
+        reason = f"The reset was refused: {excerpt(tried.output)} {refusal}".rstrip()
+        return outcome(bool(pauses), reason, after.gpus, chosen)
     by_address = {gpu.pci_address: gpu for gpu in after.gpus}
     left = [sign for gpu in chosen for sign in _not_reset(gpu, by_address.get(gpu.pci_address))]
     if left:

@@ -45,8 +45,10 @@ def collect(host: Host, smi: Smi | None, timeout: int) -> dict[str, Any]:
     packed = {name: _pack(_cut(text.encode(), MOST_PER_FILE)) for name, text in files.items()}
     if timeout:
         report, trouble = _bug_report(host, timeout, safely=reading.status != "ok")
-        packed.update({"nvidia-bug-report.log": _pack(report)} if report else {})
-        missing += [f"{_BUG_REPORT}: {trouble}"] if trouble else []
+        if report:
+            packed["nvidia-bug-report.log"] = _pack(report)
+        if trouble:
+            missing.append(f"{_BUG_REPORT}: {trouble}")
     gpus = _identity.identify(host, reading.gpus, kernel_log)
     return {"changed": False, "boot_id": host.boot_id(), "gpus": gpus, "files": packed, "missing": missing}
 
@@ -81,8 +83,9 @@ def _bug_report(host: Host, timeout: int, safely: bool) -> tuple[bytes, str]:
     name, data = f"/tmp/gpufleet-{uuid.uuid4().hex}.log", bytearray()
     # The script compresses only where it finds gzip.
     plain, packed = root.path(name), root.path(f"{name}.gz")
+    flags = ["--safe-mode", "--extra-system-data"] if safely else []
     try:
-        result = root.run([program, "--output-file", name, *["--safe-mode", "--extra-system-data"] * safely], timeout)
+        result = root.run([program, "--output-file", name, *flags], timeout)
         with (
             contextlib.suppress(EOFError, OSError, zlib.error),
             gzip.open(packed) if os.path.exists(packed) else open(plain, "rb") as file,

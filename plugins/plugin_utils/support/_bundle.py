@@ -102,7 +102,7 @@ def _from_cluster(contents: _Contents, client: Client, node: Json) -> None:
 
     def read_log(log: tuple[Json, str, bool]) -> None:
         pod, container, previous = log
-        name = f"logs/{namespace_of(pod)}_{name_of(pod)}_{container}{'.previous' * previous}.log"
+        name = f"logs/{namespace_of(pod)}_{name_of(pod)}_{container}{'.previous' if previous else ''}.log"
         query = {"container": container, "previous": previous or None, "timestamps": True}
         try:
             path = f"{_pods.parse(pod).path}/log"
@@ -111,7 +111,8 @@ def _from_cluster(contents: _Contents, client: Client, node: Json) -> None:
             contents.missing.append(f"{name}: {error.cause}")
 
     concurrently(read_log, logs[:_MOST_LOGS])
-    contents.missing += [f"{len(logs) - _MOST_LOGS} more logs"] if logs[_MOST_LOGS:] else []
+    if len(logs) > _MOST_LOGS:
+        contents.missing.append(f"{len(logs) - _MOST_LOGS} more logs")
     try:
         about = [f"involvedObject.kind=Node,involvedObject.name={name_of(node)}"]
         about += [f"involvedObject.uid={pod['metadata']['uid']}" for pod in pods]
@@ -132,8 +133,10 @@ def _logs_of(pod: Json) -> list[tuple[Json, str, bool]]:
     """Each container that has run, and whether the log is of its run before. One that waits gives only that."""
     status, logs = pod.get("status") or {}, []
     for entry in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
-        has_run, ran_before = "waiting" not in entry.get("state", {}), "terminated" in entry.get("lastState", {})
-        logs += [(pod, entry["name"], False)] * has_run + [(pod, entry["name"], True)] * ran_before
+        if "waiting" not in entry.get("state", {}):
+            logs.append((pod, entry["name"], False))
+        if "terminated" in entry.get("lastState", {}):
+            logs.append((pod, entry["name"], True))
     return logs
 
 
