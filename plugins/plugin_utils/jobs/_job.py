@@ -110,7 +110,7 @@ class Job:
     gather: ClassVar[tuple[str, ...] | None] = None
     # A blank survey answer must not mean the whole fleet.
     needs_selection: ClassVar[bool] = False
-    # False for a job that takes no node out of service.
+    # False for a job that takes no node out of service, as any without steps.
     claims: ClassVar[bool] = True
     # Whether its nodes end without their GPUs.
     parks: ClassVar[bool] = False

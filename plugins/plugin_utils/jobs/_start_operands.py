@@ -29,7 +29,7 @@ class StartOperands(Job):
         return (_evict_survivors, self._start_operands, _stack.verify_gpus)
 
     def prepare(self, context: RunContext) -> None:
-        self.has_operands = bool(context.run.survey and context.run.survey.lists.has_operands)
+        self.has_operands = context.run.survey.lists.has_operands
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         record, labels = snapshot.record, _operands.labels_to_start(snapshot.node)

@@ -33,7 +33,7 @@ def show_and_ask(job: Job, context: RunContext) -> None:
     _gather_problems(run)
     planned = {each.name for each in run.reports.values() if each.status == _model.PLANNED} & set(run.intents.nodes())
     _schedule.line_up(run, planned - _beyond_the_quarantine_limit(run, planned))
-    if job.steps() and job.claims:
+    if job.claims:
         run.schedule = _schedule.describe(run, job.parks)
     try:
         job.complete_plan(context)
@@ -50,7 +50,7 @@ def show_and_ask(job: Job, context: RunContext) -> None:
 
 def _beyond_the_quarantine_limit(run: Run, planned: set[str]) -> set[str]:
     """Block the nodes that may end in a quarantine, where there is no room for one. Each turn checks again."""
-    quarantined = run.survey.quarantined if run.survey else []
+    quarantined = run.survey.quarantined
     if len(quarantined) < run.max_quarantined:
         return set()
     blocked = {name for name in planned if run.intents[name].may_quarantine}

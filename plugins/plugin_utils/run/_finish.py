@@ -33,7 +33,7 @@ from ._store import Ending, Run
 def conclude(run: Run, job: Job, settings: Settings, context: Callable[[], RunContext]) -> Json:
     """Write the report and the summary, and return the report. No trouble with the cluster may cost it."""
     try:
-        if run.survey:
+        if run.is_surveyed:
             _tidy_up(run, job, context().client)
     except FleetError as error:
         run.warnings.append(f"Could not tidy up after the run. {error.cause}")
@@ -41,7 +41,7 @@ def conclude(run: Run, job: Job, settings: Settings, context: Callable[[], RunCo
     report = compile_report(run, job, settings)
     written = write_files(report)
     try:
-        if run.survey and not run.check_mode:
+        if run.is_surveyed and not run.check_mode:
             job.close(context())
     except FleetError as error:
         report["warnings"].append(error.cause)
@@ -138,7 +138,7 @@ def write_files(report: Json) -> bool:
 def verdicts(run: Run, job: Job, settings: Settings, with_diff: bool) -> Json:
     """For each host that has something to show: the result of its last task."""
     found: Json = {}
-    for report in run.reports.values() if run.survey else ():
+    for report in run.reports.values() if run.is_surveyed else ():
         if job.is_failure(report, settings) and (run.confirmed or not run.errors):
             outcome = printable(one_line(f"{report.status}: {report.summary}".removesuffix(": ")))
             # One message for all hosts, which Ansible explains only once.

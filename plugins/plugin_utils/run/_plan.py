@@ -28,14 +28,14 @@ from ..power._method import Misconfigured
 from ..report import _model
 from ..report._model import CERTAIN, NO
 from . import _pace, _schedule
-from ._store import Intent, Survey
+from ._store import Intent
 
 
 def plan(job: Job, context: RunContext, name: str, host: HostRunner) -> None:
     """Save the node's plan. A blocker leaves out this node; what would hit every node alike is raised."""
     run, settings = context.run, context.settings
     listed, report = run.listed[name], run.reports[name]
-    snapshot = NodeSnapshot(settings, listed.node, listed.pods, run.survey or Survey(), host, report)
+    snapshot = NodeSnapshot(settings, listed.node, listed.pods, run.survey, host, report)
     report.driver_owner = _driver_owner.from_cluster(listed.node, listed.pods)
     try:
         snapshot, decision = _decide(job, snapshot, context)

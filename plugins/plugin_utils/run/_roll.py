@@ -175,8 +175,7 @@ class NodeRoll:
         if why and self._run.pacing.skips_unavailable:
             self.report.end_with(_model.LEFT, _pace.unavailable(why))
             return False
-        has_operands = bool(self._run.survey and self._run.survey.lists.has_operands)
-        blockers = _turn.blockers(work, self.job.name, self.intent.drains, has_operands)
+        blockers = _turn.blockers(work, self.job.name, self.intent.drains, self._run.survey.lists.has_operands)
         if self.report.work.busy and work.settings.when_busy == _work.SKIP and not self._resumed:
             self._leave_busy()
             return False

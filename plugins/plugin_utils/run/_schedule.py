@@ -89,7 +89,7 @@ def await_turn(run: Run, node: str, timeout: float) -> None:
 def describe(run: Run, parks: bool) -> Schedule:
     """The queue for the plan. A job that `parks` its nodes leaves them without GPUs."""
     pacing, order = run.pacing, run.queue.order
-    capacity = run.survey.capacity if run.survey else _capacity.Capacity()
+    capacity = run.survey.capacity
     group = {name: run.intents[name].place.group for name in order}
     counted = capacity.unavailable if pacing.skips_unavailable else {}
     room = max(0, min(run.width, run.limit - len(counted)))

@@ -148,7 +148,9 @@ class Run:
     nodes: dict[str, str] = field(default_factory=dict)
     # The selection, in a form that stays the same when nodes come and go between two tries.
     selection: list[str] = field(default_factory=list)
-    survey: Survey | None = None
+    survey: Survey = field(default_factory=Survey)
+    # False for a run that was stopped before it had that.
+    is_surveyed: bool = False
     # The fields of the job's object.
     job_state: Json = field(default_factory=dict)
     limit: int = 1

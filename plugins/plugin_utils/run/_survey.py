@@ -57,7 +57,7 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     names = list(run.nodes.values())
     fleet = len({*names, *(name for name, node in nodes.items() if _nodes.is_gpu_node(node))})
     _set_budget(run, settings, fleet, forks)
-    if job.steps() and job.claims:
+    if job.claims:
         run.pacing = _schedule.pacing(settings, {name: nodes[name] for name in names})
     if job.steps():
         longest = _token.longest_run([nodes[name] for name in names], run.width, settings, job.may_reboot)
@@ -66,12 +66,13 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     if job.steps() or job.gather is not None:
         _ledger.refuse_terminating_namespace(client)
     run.survey = _survey_for_changes(run, job, client, list(nodes.values())) if job.steps() else Survey(client.now())
+    run.is_surveyed = True
     job.prepare(context)
     if job.may_reboot and settings.reboot != "never":
         _preload.ask_for((nodes[name] for name in names), settings.reboot_method)
 
     pods = _pods.by_node(client, names)
-    if job.steps() and job.claims:
+    if job.claims:
         run.survey = replace(run.survey, lists=run.survey.lists.for_pods(client, pods.values()))
     for host, name in run.nodes.items():
         run.listed.put(name, Listed(nodes[name], pods[name]))
