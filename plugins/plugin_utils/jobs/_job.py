@@ -5,18 +5,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from ...module_utils._errors import FleetError
 from ..controller._wait import Say
+from ..diagnosis import _evidence
 from ..diagnosis._evidence import Evidence
 from ..drain._blockers import Blocker
+from ..gpu import _driver_owner, _probe
 from ..gpu._probe import Probe
-from ..kube._client import Client
+from ..kube._client import ApiError, Client
 from ..kube._objects import Json, name_of
+from ..maintenance import _hazards
 from ..maintenance._record import Record
 from ..maintenance._step import StepContext
+from ..node import _nodes
+from ..node._helper import HelperRefused
 from ..node._pods import Pod
 from ..node._runner import HostRunner
 from ..options._settings import Settings
@@ -55,10 +60,6 @@ class NodeSnapshot:
 
     def resumes(self, job: str) -> bool:
         return bool(self.record and self.record.holds_slot and self.record.job == job)
-
-
-# Gives a snapshot a new probe.
-Probed = Callable[[NodeSnapshot], NodeSnapshot]
 
 
 @dataclass
@@ -125,13 +126,31 @@ class Job:
         """What to do on one node. It changes nothing."""
         raise NotImplementedError
 
-    def watch(self, snapshot: NodeSnapshot, context: RunContext, probed: Probed) -> Decision:
+    def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         """The decision that the plan takes. A job that first has to wait for the node does so here."""
         return self.decide(snapshot)
 
     def looks_for(self, settings: Settings) -> tuple[str, ...] | None:
         """`gather`, for a job in which that depends on the settings."""
         return self.gather
+
+    def probed(self, snapshot: NodeSnapshot, client: Client) -> NodeSnapshot:
+        """The snapshot with a new probe, or with why there is none."""
+        unsupported = _hazards.unsupported(snapshot.node)
+        if unsupported:
+            return replace(snapshot, not_probed=FleetError(f"{unsupported.summary}.", unsupported.next_step))
+        gather = self.looks_for(snapshot.settings) or ()
+        try:
+            probe = _probe.probe(snapshot.host, lambda: _nodes.fetch(client, snapshot.name), gather)
+        except FleetError as error:
+            if self.steps() and isinstance(error, (HelperRefused, ApiError)):
+                raise
+            return replace(snapshot, not_probed=error)
+        snapshot.report.driver_owner = _driver_owner.decide(snapshot.node, snapshot.pods, probe)
+        if "findings" in gather:
+            evidence = _evidence.read(client, snapshot.node, snapshot.pods, snapshot.settings.repair_window)
+            snapshot = replace(snapshot, evidence=evidence)
+        return replace(snapshot, probe=probe)
 
     def steps(self) -> Sequence[Step]:
         """A node's turn, in order. Each step finds out for itself whether it is still due."""

@@ -26,7 +26,7 @@ from ..maintenance._step import Quarantine, StepContext
 from ..node import _nodes
 from ..report._model import NO
 from ..support import _bundle
-from ._job import Decision, Job, NodeSnapshot, Probed, RunContext, Step
+from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from .repair import _decision, _ladder, _remedies, _replacement
 from .repair._decision import NAME, can_power_cycle
 from .steps import _stack
@@ -51,7 +51,7 @@ class Repair(Job):
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         return _decision.decide(snapshot)
 
-    def watch(self, snapshot: NodeSnapshot, context: RunContext, probed: Probed) -> Decision:
+    def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         decision = self.decide(snapshot)
         _replacement.plan(context.client, snapshot, decision)
         return decision

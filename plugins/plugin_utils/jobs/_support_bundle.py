@@ -11,7 +11,7 @@ from ...module_utils._errors import FleetError
 from ..report import _model
 from ..support import _bundle
 from ._diagnose import Diagnose, examine
-from ._job import Decision, Job, NodeSnapshot, Probed, RunContext
+from ._job import Decision, Job, NodeSnapshot, RunContext
 
 
 @dataclass
@@ -22,7 +22,7 @@ class SupportBundle(Job):
     claims = False
     takes_unprobed = True
 
-    def watch(self, snapshot: NodeSnapshot, context: RunContext, probed: Probed) -> Decision:
+    def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         examine(snapshot)
         path = Path(context.run.report_dir, "evidence", f"{context.run.id}-{snapshot.name[:150]}.tar.gz")
         if context.run.check_mode:

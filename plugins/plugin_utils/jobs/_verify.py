@@ -25,7 +25,7 @@ from ..options._settings import Settings
 from ..report import _model
 from ..report._model import HEALTHY, UNHEALTHY, UNKNOWN, NodeReport
 from ._diagnose import Diagnose
-from ._job import Decision, Job, NodeSnapshot, Probed, RunContext
+from ._job import Decision, Job, NodeSnapshot, RunContext
 
 # Seconds between looks inside a node: while the cluster still shows it as not ready, and after that.
 _LOOK_RARELY, _LOOK_OFTEN = 30, 5
@@ -54,10 +54,10 @@ class Verify(Job):
         lack = _lack(snapshot) if decision.otherwise != _model.QUARANTINED and not snapshot.report.cause else None
         return Decision(otherwise=UNHEALTHY, summary=lack.cause, next_step=lack.next_step) if lack else decision
 
-    def watch(self, snapshot: NodeSnapshot, context: RunContext, probed: Probed) -> Decision:
+    def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         try:
             with LiveNode(context.client, snapshot.name, context.lines_about(snapshot.name)) as node:
-                vigil = _Vigil(self, node, snapshot, probed)
+                vigil = _Vigil(self, node, snapshot)
                 decision = vigil.await_gpus()
                 return _computed(decision, node, vigil.snapshot) if decision.otherwise == HEALTHY else decision
         except Replaced as error:
@@ -77,8 +77,8 @@ class Verify(Job):
 class _Vigil:
     """The wait for one node. The cluster is watched all the time; a look inside costs more, and is rarer."""
 
-    def __init__(self, job: Verify, node: LiveNode, snapshot: NodeSnapshot, probed: Probed) -> None:
-        self._job, self._node, self._probed = job, node, probed
+    def __init__(self, job: Verify, node: LiveNode, snapshot: NodeSnapshot) -> None:
+        self._job, self._node = job, node
         self._take_in(snapshot)
         self._offered = self._offers_gpus()
         self._lacks = _readiness.checker(node, Expectation())
@@ -125,7 +125,7 @@ class _Vigil:
     def _look(self) -> None:
         node, pods = self._node.object, self._node.pods()
         fresh = replace(self.snapshot, node=node, pods=pods, record=_record.peek(node), probe=None, not_probed=None)
-        self._take_in(self._probed(fresh))
+        self._take_in(self._job.probed(fresh, self._node.client))
 
     def _take_in(self, snapshot: NodeSnapshot) -> None:
         report, record = snapshot.report, snapshot.record

@@ -11,17 +11,15 @@ from dataclasses import replace
 
 from ...module_utils._errors import FleetError, Unreachable
 from ..controller._commands import command
-from ..diagnosis import _evidence
 from ..drain import _work
 from ..drain._blockers import Blocker
 from ..drain._context import DrainContext
-from ..gpu import _driver_owner, _probe, _upgrade
+from ..gpu import _driver_owner, _upgrade
 from ..jobs._job import Decision, Job, NodeSnapshot, RunContext
-from ..kube._client import ApiError, Client
+from ..kube._client import Client
 from ..maintenance import _budget, _claim, _hazards, _obstacles, _record
 from ..maintenance._obstacles import BY_HAND, Drains
 from ..node import _nodes
-from ..node._helper import HelperRefused
 from ..node._runner import HostRunner
 from ..power import _reboot
 from ..power._method import Misconfigured
@@ -85,13 +83,13 @@ def _decide(job: Job, snapshot: NodeSnapshot, context: RunContext) -> tuple[Node
     pending = _reboot.unfinished(record) if job.claims else None
     snapshot = replace(snapshot, record=record)
     if job.looks_for(snapshot.settings) is not None and not (pending and record and record.job == job.name):
-        snapshot = _probed(job, snapshot, context.client)
+        snapshot = job.probed(snapshot, context.client)
         if snapshot.not_probed and not _may_go_unprobed(job, snapshot, snapshot.not_probed):
             next_step = snapshot.not_probed.next_step or f"find the cause: {command('diagnose', [snapshot.name])}"
             summary = f"it could not be probed: {snapshot.not_probed.cause}"
             return snapshot, Decision().block("not_probed", summary, next_step)
 
-    decision = job.watch(snapshot, context, lambda fresh: _probed(job, fresh, context.client))
+    decision = job.watch(snapshot, context)
     if busy and not decision.steps and not decision.blockers:
         decision.block("busy", "another run is working on it", "let that run end, then run this again.")
     if record and record.holds_slot and job.claims and record.job != BY_HAND:
@@ -137,25 +135,6 @@ def _refusal(job: Job, snapshot: NodeSnapshot) -> Decision | None:
         return Decision(otherwise=_model.QUARANTINED, summary=error.cause, next_step=error.next_step)
     unsupported = _hazards.unsupported(snapshot.node) if job.claims else None
     return Decision(blockers=[unsupported]) if unsupported else None
-
-
-def _probed(job: Job, snapshot: NodeSnapshot, client: Client) -> NodeSnapshot:
-    unsupported = _hazards.unsupported(snapshot.node)
-    if unsupported:
-        return replace(snapshot, not_probed=FleetError(f"{unsupported.summary}.", unsupported.next_step))
-    try:
-        probe = _probe.probe(
-            snapshot.host, lambda: _nodes.fetch(client, snapshot.name), job.looks_for(snapshot.settings) or ()
-        )
-    except FleetError as error:
-        if job.steps() and isinstance(error, (HelperRefused, ApiError)):
-            raise
-        return replace(snapshot, not_probed=error)
-    snapshot.report.driver_owner = _driver_owner.decide(snapshot.node, snapshot.pods, probe)
-    if "findings" in (job.gather or ()):
-        evidence = _evidence.read(client, snapshot.node, snapshot.pods, snapshot.settings.repair_window)
-        snapshot = replace(snapshot, evidence=evidence)
-    return replace(snapshot, probe=probe)
 
 
 def _continue_from(record: _record.Record, job: Job, snapshot: NodeSnapshot, decision: Decision) -> None:
