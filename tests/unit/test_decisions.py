@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._release import 
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._start_operands import StartOperands
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._stop_operands import StopOperands
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._idle import Idling
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import Progress, Stored
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import Stored
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._obstacles import BY_HAND
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import ASKED, Record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import CERTAIN, NO, POSSIBLE
@@ -54,7 +54,7 @@ from plain_objects import DEPLOY
     },
 )
 def test_drain_reboot(rolled, record, acts, reboot):
-    decision = decide(DrainReboot(Progress(earlier=Stored(done=rolled))), record=record)
+    decision = decide(DrainReboot(earlier=Stored(done=rolled)), record=record)
 
     assert (outcome(decision), decision.reboot) == (acts, reboot)
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import plain_objects
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import Progress, Stored
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import RememberedRoll, Stored
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _capacity, _ledger
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._budget import NoSlot
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._ledger import Hold, Ledger
@@ -123,9 +123,10 @@ def test_a_roll_is_carried_on_within_its_window_and_else_the_plan_says_so(monkey
     monkeypatch.setattr(_ledger, "recall", lambda client, name: {"at": 1000, "done": ["a1"]})
     run, client = run_of(1), SimpleNamespace(now=lambda: 1000 + 7200)
 
-    progress = Progress.recall(SimpleNamespace(run=run, client=client, settings=Settings(resume_window=window)))
+    job = RememberedRoll()
+    job.prepare(SimpleNamespace(run=run, client=client, settings=Settings(resume_window=window)))
 
-    assert progress.earlier.has("a1") == skipped and bool(run.warnings) == (not skipped)
+    assert job.earlier.has("a1") == skipped and bool(run.warnings) == (not skipped)
 
 
 def test_a_roll_over_the_largest_cluster_fits_the_lease():

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..maintenance._record import ASKED
 from ..maintenance._step import StepContext
@@ -13,30 +13,25 @@ from ..node import _nodes
 from ..options._settings import Settings
 from ..power import _reboot
 from ..report._model import CERTAIN
-from ._job import Decision, Job, NodeSnapshot, RunContext, Step
+from ._job import Decision, NodeSnapshot, Step
 from .steps import _stack
-from .steps._progress import Progress
+from .steps._progress import RememberedRoll
 
 
 @dataclass
-class DrainReboot(Job):
+class DrainReboot(RememberedRoll):
     name = "drain_reboot"
     needs_selection = True
     may_reboot = True
 
-    progress: Progress = field(default_factory=Progress)
-
     def steps(self) -> Sequence[Step]:
-        return (_reboot_once, _stack.resume_operands, _stack.verify_gpus, self.progress.note_node)
+        return (_reboot_once, _stack.resume_operands, _stack.verify_gpus, self.note_node)
 
     def looks_for(self, settings: Settings) -> tuple[str, ...] | None:
         return ("reboot",) if settings.only_if_reboot_required else None
 
-    def prepare(self, context: RunContext) -> None:
-        self.progress = Progress.recall(context)
-
     def decide(self, snapshot: NodeSnapshot) -> Decision:
-        finished = self.progress.skip(snapshot, self.name, "rebooted")
+        finished = self.skip(snapshot, "rebooted")
         if finished:
             return finished
         if snapshot.resumes(self.name):
@@ -46,18 +41,12 @@ class DrainReboot(Job):
             return Decision(summary="Its system asks for no reboot.", warnings=snapshot.seen.reboot.doubts)
         return Decision(["drain", "reboot", "wait for the GPUs"], reboot=CERTAIN)
 
-    def confirmed(self, context: RunContext) -> None:
-        self.progress.begin(context)
-
     def resume_reboot(self, work: StepContext) -> None:
         """Let another job's reboot that is still to come serve as the one that was asked for."""
         pending = _reboot.unfinished(work.record)
         if pending and pending["boot_id"] == _nodes.boot_id(work.node.object):
             work.node.note(reboot={**pending, "purpose": ASKED})
         super().resume_reboot(work)
-
-    def close(self, context: RunContext) -> None:
-        self.progress.close(context)
 
 
 def _reboot_once(work: StepContext) -> None:

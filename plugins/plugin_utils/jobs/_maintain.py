@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ...module_utils._errors import FleetError
 from ..gpu import _versions
@@ -16,20 +16,18 @@ from ..options import _coerce
 from ..options._settings import Settings
 from ..report._model import CERTAIN, POSSIBLE
 from ..tasks import _file, _run
-from ._job import Decision, Job, NodeSnapshot, RunContext, Step
+from ._job import Decision, NodeSnapshot, RunContext, Step
 from .steps import _stack
-from .steps._progress import Progress
+from .steps._progress import RememberedRoll
 
 _FACT = "gpufleet_reboot_required"
 
 
 @dataclass
-class Maintain(Job):
+class Maintain(RememberedRoll):
     name = "maintain"
     needs_selection = True
     may_reboot = True
-
-    progress: Progress = field(default_factory=Progress)
 
     def steps(self) -> Sequence[Step]:
         return (
@@ -39,7 +37,7 @@ class Maintain(Job):
             _stack.verify_gpus,
             _require_versions,
             _run_checks,
-            self.progress.note_node,
+            self.note_node,
         )
 
     def looks_for(self, settings: Settings) -> tuple[str, ...] | None:
@@ -48,12 +46,12 @@ class Maintain(Job):
     def prepare(self, context: RunContext) -> None:
         settings = context.settings
         tasks, _checks = _file.read_both(context.action, settings)
-        self.progress = Progress.recall(context, tasks.digest, *settings.expect_kernel, *settings.expect_driver)
+        self.recall(context, tasks.digest, *settings.expect_kernel, *settings.expect_driver)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         settings, record = snapshot.settings, snapshot.record
         tasks, checks = _file.read_both(snapshot.host.action, settings)
-        finished = self.progress.skip(snapshot, self.name, "maintained")
+        finished = self.skip(snapshot, "maintained")
         if finished:
             return finished
         resumes = snapshot.resumes(self.name)
@@ -69,12 +67,6 @@ class Maintain(Job):
             first = ["drain", f"run {tasks}"]
         reboot = ["reboot"] if is_certain else [] if settings.reboot == "never" else ["reboot if asked for"]
         return Decision([*first, *reboot, *last], reboot=CERTAIN if is_certain else POSSIBLE, drains_fully=True)
-
-    def confirmed(self, context: RunContext) -> None:
-        self.progress.begin(context)
-
-    def close(self, context: RunContext) -> None:
-        self.progress.close(context)
 
 
 def _run_tasks(work: StepContext) -> None:

@@ -13,7 +13,7 @@ from ...controller._text import count, duration
 from ...maintenance import _ledger
 from ...maintenance._step import StepContext
 from ...report._model import DONE, UNCHANGED
-from .._job import Decision, NodeSnapshot, RunContext
+from .._job import Decision, Job, NodeSnapshot, RunContext
 
 _FORGET_AFTER = 30 * 86400
 # Further nodes are noted by a hash, since an object's annotations hold only 256 KB.
@@ -33,39 +33,44 @@ class Stored:
         return Stored(now, sorted([*self.done, *entry]))
 
 
-@dataclass(frozen=True)
-class Progress:
-    # Of the roll: its job, and a hash of what it does to which nodes.
-    name: str = ""
+@dataclass
+class RememberedRoll(Job):
+    """A job whose work does not show on a node afterwards. Its steps end with `note_node`."""
+
+    # Its name in the Lease: the job, and a hash of what it does to which nodes.
+    roll: str = ""
     earlier: Stored = field(default_factory=Stored)
     # An earlier try is too long ago to count.
     has_expired: bool = False
 
-    @classmethod
-    def recall(cls, context: RunContext, *work: str) -> Progress:
+    def prepare(self, context: RunContext) -> None:
+        self.recall(context)
+
+    def recall(self, context: RunContext, *work: str) -> None:
         """`work` is what else, beside the selection, makes it the same roll."""
         digest = hashlib.sha256(" ".join([*sorted(context.run.selection), *work]).encode()).hexdigest()
-        name = f"{context.run.job}-{digest[:16]}"
-        stored = _serial.load(Stored, _ledger.recall(context.client, name) or {})
+        self.roll = f"{context.run.job}-{digest[:16]}"
+        stored = _serial.load(Stored, _ledger.recall(context.client, self.roll) or {})
         window, age = context.settings.resume_window, context.client.now() - stored.at
         if not stored.done or (window and age < window):
-            return cls(name, stored)
+            self.earlier = stored
+            return
+        self.has_expired = True
         context.run.warnings.append(
             f"An unfinished run did {count(len(stored.done), 'node')} of these {duration(max(0, age))} ago. That is "
             "beyond gpufleet_resume_window, so they are done again."
         )
-        return cls(name, has_expired=True)
 
-    def skip(self, snapshot: NodeSnapshot, job: str, verb: str) -> Decision | None:
+    def skip(self, snapshot: NodeSnapshot, verb: str) -> Decision | None:
         """The decision for a node that an earlier try has finished."""
-        if not self.earlier.has(snapshot.name) or snapshot.resumes(job):
+        if not self.earlier.has(snapshot.name) or snapshot.resumes(self.name):
             return None
         summary = f"An unfinished run over the same nodes has {verb} it."
         return Decision(summary=summary, warnings=[f"{summary} To do that again, add -e gpufleet_resume_window=0."])
 
-    def begin(self, context: RunContext) -> None:
+    def confirmed(self, context: RunContext) -> None:
         if self.has_expired:
-            _ledger.forget(context.client, self.name)
+            _ledger.forget(context.client, self.roll)
 
     def note_node(self, work: StepContext) -> None:
         """A turn's last step: note the node as done, before its own record goes."""
@@ -75,8 +80,8 @@ class Progress:
             ledger.rolls = {
                 key: each for key, each in ledger.rolls.items() if now - each.get("at", now) <= _FORGET_AFTER
             }
-            stored = _serial.load(Stored, ledger.rolls.get(self.name, {}))
-            ledger.rolls[self.name] = _serial.dump(stored.with_node(work.node.name, now))
+            stored = _serial.load(Stored, ledger.rolls.get(self.roll, {}))
+            ledger.rolls[self.roll] = _serial.dump(stored.with_node(work.node.name, now))
 
         _ledger.change(work.node.client, edit)
 
@@ -85,7 +90,7 @@ class Progress:
         run = context.run
         if not run.errors and all(report.status in (DONE, UNCHANGED) for report in run.reports.values()):
             try:
-                _ledger.forget(context.client, self.name)
+                _ledger.forget(context.client, self.roll)
             except FleetError as error:
                 cause = f"The roll was not closed, so the same command will skip these nodes once. {error.cause}"
                 raise FleetError(cause) from None
