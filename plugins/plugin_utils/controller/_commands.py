@@ -42,6 +42,11 @@ def command(job: str, nodes: Iterable[str] = ()) -> str:
     return shlex.join(["ansible-playbook", playbook, *_current.files, *chosen, *_current.ansible])
 
 
+def find_the_cause(node: str) -> str:
+    """The next step for a node whose trouble is not known."""
+    return f"find the cause: {command('diagnose', [node])}"
+
+
 def kubectl(arguments: str) -> str:
     return shlex.join(["kubectl", *_current.kubectl]) + f" {arguments}"
 

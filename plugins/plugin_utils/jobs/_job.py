@@ -82,6 +82,11 @@ class Decision:
     # Whether the turn can end in a quarantine, for which gpufleet_max_quarantined must have room.
     may_quarantine: bool = False
 
+    @classmethod
+    def of_error(cls, status: str, error: FleetError) -> Decision:
+        """For a node that is left alone because of that error."""
+        return cls(otherwise=status, summary=error.cause, next_step=error.next_step)
+
     def block(self, kind: str, summary: str, next_step: str) -> Decision:
         self.blockers.append(Blocker(kind, summary.rstrip("."), next_step))
         return self

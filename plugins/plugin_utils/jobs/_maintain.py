@@ -73,8 +73,7 @@ def _run_tasks(work: StepContext) -> None:
     tasks, _checks = _file.read_both(work.host.action, work.settings)
     if work.record.tasks_done == tasks.digest:
         return
-    work.begin("drain", kind="drain")
-    work.drain(work.settings.rules("all"))
+    work.drain_fully()
     work.begin(f"run {tasks.path.name}", touches=True)
     facts = _run.run(work, tasks, "tasks")
     asked = not _coerce.is_blank(facts.get(_FACT)) and _coerce.boolean(_FACT, facts[_FACT])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from ...module_utils._errors import FleetError
 from ...module_utils.gpu._mig_profiles import describe
 from ...module_utils.gpu._owner import MIG_MANAGER_UNIT
-from ..controller._commands import command
+from ..controller._commands import command, find_the_cause
 from ..controller._text import some
 from ..drain import _drain
 from ..gpu import _mig_manager, _mig_target, _operands, _readiness
@@ -125,7 +125,7 @@ class MigConfigure(Job):
         seen = work.probe("holders", "mig")
         if _mig.why_unknown(seen):
             cause = f"The MIG mode of {work.node.name} cannot be read ({_mig.why_unknown(seen)})."
-            raise FleetError(cause, f"find the cause: {command('diagnose', [work.node.name])}")
+            raise FleetError(cause, find_the_cause(work.node.name))
         return self._target(work.settings, work.node.object, seen), seen
 
     def _make_layout(self, work: StepContext) -> None:
@@ -222,8 +222,7 @@ def _have_manager_apply(work: StepContext, layout: str) -> None:
     work.begin(f"have mig-manager apply {layout}", touches=True)
     operands = [key.removeprefix(DEPLOY) for key in work.record.labels_before if key.startswith(DEPLOY)]
     _operands.start(work.node, operands, unpause=True)
-    next_step = f"find the cause: {command('diagnose', [work.node.name])}"
-    work.node.wait(lambda: _manager_lacks(work, layout), work.settings.gpu_timeout, next_step)
+    work.node.wait(lambda: _manager_lacks(work, layout), work.settings.gpu_timeout, find_the_cause(work.node.name))
 
 
 def _manager_lacks(work: StepContext, layout: str) -> str | None:

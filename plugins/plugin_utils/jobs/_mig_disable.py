@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._errors import FleetError
-from ..controller._commands import command
+from ..controller._commands import command, find_the_cause
 from ..controller._text import some
 from ..drain import _drain
 from ..gpu import _operands, _readiness
@@ -108,7 +108,7 @@ def disable_mig(work: StepContext) -> None:
 
 
 def verify_whole_gpus(work: StepContext) -> None:
-    node, diagnose = work.node, f"find the cause: {command('diagnose', [work.node.name])}"
+    node, diagnose = work.node, find_the_cause(work.node.name)
     if _operands.paused(node.object):
         _operands.start(node, [], unpause=True)
     gpus = len(_mig.wait_for_smi(work).gpus)

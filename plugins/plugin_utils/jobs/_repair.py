@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from ...module_utils._errors import Expired, FleetError, Unreachable
 from ...module_utils.findings._catalog import codes_with
 from ...module_utils.findings._kind import Trait
-from ..controller._commands import command
+from ..controller._commands import command, find_the_cause
 from ..controller._files import write_whole
 from ..diagnosis import _diagnosis, _evidence, _usable
 from ..diagnosis._diagnosis import Diagnosis
@@ -110,7 +110,7 @@ def mend(work: StepContext) -> None:
             refused.append(remedy)
     if diagnosis.cause:
         state = _ladder.state_after(diagnosis.cause, work.record.remedies)
-        work.shortfall = FleetError(state, f"find the cause: {command('diagnose', [work.node.name])}")
+        work.shortfall = FleetError(state, find_the_cause(work.node.name))
         work.report.cause = diagnosis.cause
         work.report.warnings.append("It still serves GPUs, so it was handed back although it is not cured.")
     _history.remember(work.node, diagnosis.faults)
@@ -235,7 +235,7 @@ def _settled(work: StepContext) -> Diagnosis:
         return lacking or (f"this to clear: {cause.summary}" if cause else None)
 
     try:
-        work.node.wait(pending, work.settings.gpu_timeout, f"find the cause: {command('diagnose', [work.node.name])}")
+        work.node.wait(pending, work.settings.gpu_timeout, find_the_cause(work.node.name))
     except Expired:
         if not diagnosis.cause:
             raise

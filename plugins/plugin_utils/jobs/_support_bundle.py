@@ -32,7 +32,7 @@ class SupportBundle(Job):
         try:
             _bundle.write(path, context.client, snapshot.node, host, timeout, snapshot.report)
         except FleetError as error:
-            return Decision(otherwise=_model.FAILED, summary=error.cause, next_step=error.next_step)
+            return Decision.of_error(_model.FAILED, error)
         if snapshot.not_probed:
             summary = f"Saved {path}, with only what the cluster knows. {snapshot.not_probed.cause}"
             return Decision(otherwise=_model.UNKNOWN, summary=summary, next_step=snapshot.not_probed.next_step)

@@ -52,7 +52,7 @@ class Verify(Job):
         """Diagnose's verdict, unless it calls healthy a node that lacks its driver, its GPUs or a version."""
         decision = Diagnose().decide(snapshot)
         lack = _lack(snapshot) if decision.otherwise != _model.QUARANTINED and not snapshot.report.cause else None
-        return Decision(otherwise=UNHEALTHY, summary=lack.cause, next_step=lack.next_step) if lack else decision
+        return Decision.of_error(UNHEALTHY, lack) if lack else decision
 
     def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         try:
@@ -61,7 +61,7 @@ class Verify(Job):
                 decision = vigil.await_gpus()
                 return _computed(decision, node, vigil.snapshot) if decision.otherwise == HEALTHY else decision
         except Replaced as error:
-            return Decision(otherwise=_model.REPLACED, summary=error.cause, next_step=error.next_step)
+            return Decision.of_error(_model.REPLACED, error)
 
     def complete_plan(self, context: RunContext) -> None:
         if not context.run.nodes:

@@ -104,6 +104,10 @@ class StepContext:
             self.node.say(f"only a reboot will end {some(result.stuck)}")
         return result
 
+    def drain_fully(self) -> None:
+        self.begin("drain", kind="drain")
+        self.drain(self.settings.rules("all"))
+
     def has_rebooted(self, purpose: str) -> int:
         """How often, for this purpose, since the node was claimed. Interrupted runs count."""
         return self.record.reboots.count(purpose)
@@ -117,8 +121,7 @@ class StepContext:
             )
         if self.report.reboot == NO:
             raise beyond_the_plan(f"A reboot of {self.node.name} is due ({why.rstrip('.')})")
-        self.begin("drain", kind="drain")
-        self.drain(self.settings.rules("all"))
+        self.drain_fully()
         self.reboot(purpose, why)
 
     def reboot(self, purpose: str, why: str) -> RebootProof:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._errors import FleetError, Unreachable
-from ..controller._commands import command
+from ..controller._commands import command, find_the_cause
 from ..drain import _work
 from ..drain._blockers import Blocker
 from ..drain._context import DrainContext
@@ -69,8 +69,7 @@ def _blockers(job: Job, snapshot: NodeSnapshot, drains: Drains, client: Client) 
 def _decide(job: Job, snapshot: NodeSnapshot, context: RunContext) -> tuple[NodeSnapshot, Decision]:
     why = snapshot.survey.capacity.unavailable.get(snapshot.name)
     if why and context.run.pacing.skips_unavailable:
-        left = _pace.unavailable(why)
-        return snapshot, Decision(otherwise=_model.LEFT, summary=left.cause, next_step=left.next_step)
+        return snapshot, Decision.of_error(_model.LEFT, _pace.unavailable(why))
     refusal = _refusal(job, snapshot)
     if refusal:
         return snapshot, refusal
@@ -85,7 +84,7 @@ def _decide(job: Job, snapshot: NodeSnapshot, context: RunContext) -> tuple[Node
     if job.looks_for(snapshot.settings) is not None and not (pending and record and record.job == job.name):
         snapshot = job.probed(snapshot, context.client)
         if snapshot.not_probed and not _may_go_unprobed(job, snapshot, snapshot.not_probed):
-            next_step = snapshot.not_probed.next_step or f"find the cause: {command('diagnose', [snapshot.name])}"
+            next_step = snapshot.not_probed.next_step or find_the_cause(snapshot.name)
             summary = f"it could not be probed: {snapshot.not_probed.cause}"
             return snapshot, Decision().block("not_probed", summary, next_step)
 
@@ -128,11 +127,11 @@ def _refusal(job: Job, snapshot: NodeSnapshot) -> Decision | None:
     try:
         record = _record.read(snapshot.node)
     except FleetError as error:
-        return Decision(blockers=[Blocker.of_error("record", error)])
+        return Decision().block("record", error.cause, error.next_step)
     try:
         _claim.refuse_quarantined(snapshot.node, record if job.claims else None)
     except FleetError as error:
-        return Decision(otherwise=_model.QUARANTINED, summary=error.cause, next_step=error.next_step)
+        return Decision.of_error(_model.QUARANTINED, error)
     unsupported = _hazards.unsupported(snapshot.node) if job.claims else None
     return Decision(blockers=[unsupported]) if unsupported else None
 

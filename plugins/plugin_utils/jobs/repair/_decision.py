@@ -77,7 +77,7 @@ def _decide_on(snapshot: NodeSnapshot, diagnosis: Diagnosis, cause: Finding) -> 
     except Quarantine as error:
         return Decision(["save the evidence", QUARANTINE + error.cause], may_quarantine=True)
     except FleetError as error:
-        return Decision(otherwise=_model.UNHEALTHY, summary=error.cause, next_step=error.next_step)
+        return Decision.of_error(_model.UNHEALTHY, error)
     return _plan_cure(snapshot, diagnosis, cause, remedy, tried)
 
 

@@ -53,8 +53,7 @@ def plan(client: Client, snapshot: NodeSnapshot, decision: Decision) -> None:
 def carry_out(work: StepContext, why: str) -> NoReturn:
     """Drain the node and ask once. Whatever stands in the way leaves it quarantined."""
     try:
-        work.begin("drain", kind="drain")
-        work.drain(work.settings.rules("all"))
+        work.drain_fully()
         way = _give_back.choose(work.node.client, work.node.object, work.settings.reboot_options())
         work.begin(f"have {way.title} replace it")
         _request(work, way, why)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ....module_utils._errors import FleetError, Unreachable
 from ....module_utils.gpu._smi_xml import Gpu
-from ...controller._commands import command
+from ...controller._commands import find_the_cause
 from ...controller._text import some
 from ...gpu import _operands
 from ...gpu._probe import Probe
@@ -98,8 +98,7 @@ def wait_for_smi(work: StepContext) -> Probe:
 
     if not (work.seen and work.seen.smi.ok):
         work.begin("wait for the driver", kind="verify")
-        next_step = f"find the cause: {command('diagnose', [work.node.name])}"
-        work.node.wait(pending, work.settings.gpu_timeout, next_step, interval=_LOOK_EVERY)
+        work.node.wait(pending, work.settings.gpu_timeout, find_the_cause(work.node.name), interval=_LOOK_EVERY)
     return work.seen or Probe()
 
 
