@@ -150,6 +150,12 @@ def change(client: Client, edit: Callable[[Ledger], object]) -> None:
             raise
 
 
+def nodes_out(client: Client) -> dict[str, _record.Record]:
+    """The records that hold a slot, from the Nodes alone."""
+    records = ((name_of(node), _record.peek(node)) for node in client.items(NODES, metadata_only=True))
+    return {name: record for name, record in records if record and record.holds_slot}
+
+
 def recall(client: Client, name: str) -> Json | None:
     """What a job has kept under this name."""
     return (_parse(client.get(_LEASE)) or Ledger()).rolls.get(name)
@@ -237,8 +243,7 @@ def _restored(client: Client) -> Ledger:
 
     A record does not know its run's budget, so no more nodes may go out until that run says so, or is seen to be dead.
     """
-    records = ((name_of(node), _record.peek(node)) for node in client.items(NODES, metadata_only=True))
-    out = {name: record for name, record in records if record and record.holds_slot}
+    out = nodes_out(client)
     now = int(client.now())
     return Ledger(
         {name: Hold(each.run, now * bool(each.run), each.job, each.state, len(out)) for name, each in out.items()}

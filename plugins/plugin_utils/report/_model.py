@@ -12,6 +12,8 @@ from ...module_utils.findings._hardware import Hardware
 from ..drain._blockers import Blocker, next_steps
 from ..drain._work import Work
 from ..kube._objects import Json
+from ..maintenance import _record
+from ..node import _nodes
 
 SCHEMA_VERSION = 1
 
@@ -158,6 +160,11 @@ class NodeReport:
         self.blockers = blockers
         more = f" (and {len(blockers) - 1} more)" if len(blockers) > 1 else ""
         self.end(BLOCKED, f"{blockers[0].summary}{more}.", " ".join(next_steps(blockers)))
+
+    def note_state(self, node: Json) -> None:
+        """Take the cordon and the record's state from the Node."""
+        record = _record.peek(node)
+        self.cordoned, self.maintenance = _nodes.is_cordoned(node), record.state if record else None
 
     def note_evicted(self, pods: list[str], cut_short: list[str]) -> None:
         self.cut_short = list(dict.fromkeys([*self.cut_short, *cut_short]))[:MOST_PODS]

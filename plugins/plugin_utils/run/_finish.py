@@ -20,8 +20,8 @@ from ..controller._text import one_line, printable, some
 from ..gpu import _upgrade
 from ..jobs._job import Job, RunContext
 from ..kube._client import Client
-from ..kube._objects import NODES, Json, name_of, timestamp
-from ..maintenance import _budget, _record
+from ..kube._objects import Json, name_of, timestamp
+from ..maintenance import _budget, _ledger
 from ..node import _helper, _nodes
 from ..options._settings import Settings
 from ..report import _html, _model, _terminal
@@ -54,8 +54,7 @@ def conclude(run: Run, job: Job, settings: Settings, context: Callable[[], RunCo
 
 def what_is_cordoned(client: Client) -> str:
     """A sentence on the nodes that jobs hold, from the cluster alone."""
-    records = ((name_of(node), _record.peek(node)) for node in client.items(NODES, metadata_only=True))
-    held = [f"{name} ({record.job})" for name, record in records if record and record.holds_slot]
+    held = [f"{name} ({record.job})" for name, record in _ledger.nodes_out(client).items()]
     return f"Still cordoned: {some(held, 20)}." if held else "No node is left cordoned."
 
 
@@ -156,7 +155,8 @@ def _worst_first(report: NodeReport) -> tuple[int, int, str]:
 def _read_back(run: Run, nodes: dict[str, Json]) -> None:
     """Tell what is still cordoned from the cluster, not from what the tasks believed."""
     for report in run.reports.values():
-        node = nodes.get(report.name)
-        record = _record.peek(node) if node else None
-        report.cordoned, report.maintenance = bool(node and _nodes.is_cordoned(node)), record.state if record else None
+        if report.name in nodes:
+            report.note_state(nodes[report.name])
+        else:
+            report.cordoned, report.maintenance = False, None
         run.save_report(report)

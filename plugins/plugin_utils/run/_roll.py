@@ -59,7 +59,7 @@ class NodeRoll:
                     self._in_slot(node)
                 finally:
                     self.diffs.append(_diff.of_node(before, node.last_seen))
-                    self._note_state(node.last_seen)
+                    report.note_state(node.last_seen)  # For a run that cannot read it back at its end.
         except _pace.Left as error:
             report.end_with(_model.LEFT, error)
         except _budget.NoSlot as error:
@@ -120,11 +120,6 @@ class NodeRoll:
 
     def _save(self) -> None:
         self._run.save_report(self.report)
-
-    def _note_state(self, node: Json) -> None:
-        """Put the cordon and the record in the report, for a run that cannot read them back at its end."""
-        record = _record.peek(node)
-        self.report.cordoned, self.report.maintenance = _nodes.is_cordoned(node), record.state if record else None
 
     def _before_start(self, ledger: _ledger.Ledger) -> None:
         self._stop_after_failures(ledger)
@@ -192,7 +187,7 @@ class NodeRoll:
         report.changed = True
         if job.claims:
             _turn.start(work, job.name)
-            self._note_state(node.object)
+            report.note_state(node.object)
             self._save()
             _finish.checkpoint(self._run, job, self.context.settings)
             job.resume_reboot(work)
@@ -265,5 +260,5 @@ class NodeRoll:
 def _as_fleet_error(error: Exception) -> FleetError:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return CannotWrite(error)
-    Display().vvv("".join(traceback.format_exception(type(error), error, error.__traceback__)))
+    Display().vvv("".join(traceback.format_exception(error)))
     return FleetError(f"Unexpected {type(error).__name__}: {error}.", "run this again with -vvv, and report the bug.")
