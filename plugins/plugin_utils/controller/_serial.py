@@ -37,8 +37,10 @@ def _load(kind: Any, data: Any) -> Any:
         return _load(inner[0], data)
     if origin in (list, tuple, frozenset):
         return origin(_load(inner[0], item) for item in data)
-    if hasattr(kind, "from_dict") or not isinstance(data, dict):
-        return kind.from_dict(data) if isinstance(data, dict) else data
+    if not isinstance(data, dict):
+        return data
+    if hasattr(kind, "from_dict"):
+        return kind.from_dict(data)
     if is_dataclass(kind) and isinstance(kind, type):
         return kind(**{name: _load(each, data[name]) for name, each in _field_types(kind).items() if name in data})
     return {key: _load(inner[1], item) for key, item in data.items()} if origin is dict else data

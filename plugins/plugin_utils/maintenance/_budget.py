@@ -7,7 +7,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...module_utils._errors import Expired, FleetError
 from ..controller import _process
@@ -79,10 +79,10 @@ def take(
         )
         if not obstacle:
             earlier = ledger.slots.get(node, Hold())
-            at_risk = request.max_quarantined is not None
             slot = Hold(job=request.job, limit=request.limit or earlier.limit, group=request.group, until=earlier.until)
-            ledger.slots[node] = replace(slot, may_quarantine=at_risk)
-            ledger.slots[node].renew(client.now())
+            slot.may_quarantine = request.max_quarantined is not None
+            slot.renew(client.now())
+            ledger.slots[node] = slot
 
     def attempt() -> str | None:
         _ledger.change(client, edit)

@@ -44,19 +44,20 @@ def take_out(work: StepContext, request: _budget.Request, drains: Drains, lockst
                 f"release those that have failed, and give the play `serial: {limit}` or `strategy: host_pinned`.",
             )
 
-    if check_mode or node.name not in _budget.busy_elsewhere(client):
+    if check_mode:
+        return _needs_taking_out(work, drains)
+    if node.name not in _budget.busy_elsewhere(client):
+        _needs_taking_out(work, drains)  # To refuse a blocked node before the wait.
+    _budget.take(client, node.name, request, node.say, refuse_deadlock)
+    try:
+        node.refresh()  # The wait may have taken hours.
         is_new = _needs_taking_out(work, drains)
-    if not check_mode:
-        _budget.take(client, node.name, request, node.say, refuse_deadlock)
-        try:
-            node.refresh()  # The wait may have taken hours.
-            is_new = _needs_taking_out(work, drains)
-            if is_new:
-                _turn.start(work, BY_HAND)
-            else:
-                _claim.claim(node, BY_HAND, work.settings.reason)
-        finally:
-            _budget.settle(client, node.name, node.record)
+        if is_new:
+            _turn.start(work, BY_HAND)
+        else:
+            _claim.claim(node, BY_HAND, work.settings.reason)
+    finally:
+        _budget.settle(client, node.name, node.record)
     return is_new
 
 

@@ -105,9 +105,8 @@ class Ledger:
     paused: Pause | None = None
 
     def dumps(self) -> str:
-        slots, locks = ({name: hold.as_dict() for name, hold in each.items()} for each in (self.slots, self.locks))
         told = {name: _serial.dump(value) for name, value in (("runs", self.runs), ("paused", self.paused)) if value}
-        sections = {"slots": slots, "rolls": self.rolls, "locks": locks}
+        sections = {"slots": _serial.dump(self.slots), "rolls": self.rolls, "locks": _serial.dump(self.locks)}
         return json.dumps({"version": _record.VERSION, **self.other, **sections, **told})
 
     def live_runs(self, now: float) -> dict[str, Running]:

@@ -22,13 +22,14 @@ INTENDED, REQUESTED, PROVED = "intended", "requested", "proved"
 ASKED = "asked"
 
 _TYPES: dict[str, type] = {"str": str, "bool": bool, "dict": dict, "list": list}
-_REBOOT_FIELDS = ("state", "purpose", "boot_id", "machine")
+# The keys that a request must have, unless it is empty.
+_REQUIRED = {"reboot": ("state", "purpose", "boot_id", "machine"), "replacement": ("at", "until", "machine", "why")}
 _INSIDE = {
     "annotations_before": {str: (str, type(None))},
     "labels_before": {str: (str, type(None))},
     "holds_before": {str: (str, type(None))},
     "expected": {"resources": {str: int}, "total": int, "labels": [str]},
-    "reboot": {**dict.fromkeys(_REBOOT_FIELDS, str), "at": int, "last_start": (int, float)},
+    "reboot": {**dict.fromkeys(_REQUIRED["reboot"], str), "at": int, "last_start": (int, float)},
     "reboots": [str],
     "replacement": {"at": int, "until": int, "machine": str, "why": str},
     "faults": [{"code": str, "pci_address": (str, type(None)), "summary": str, "gpus": int, "after": [str]}],
@@ -150,12 +151,9 @@ def read(node: Json) -> Record | None:
     about = (f"The record on node {name_of(node)} ({RECORD})", kubectl(f"annotate node {name_of(node)} {RECORD}-"))
     data = load_versioned(text, *about)
     types = {item.name: _TYPES[str(item.type).partition("[")[0]] for item in fields(Record) if item.name != "other"}
-    known = {key: value for key, value in data.items() if key in types}
-    if known.get("state") not in STATES or not fits(known, {**types, **_INSIDE}):
+    if data.get("state") not in STATES or not fits(data, {**types, **_INSIDE}):
         raise damaged(*about)
-    if known.get("reboot") and not all(key in known["reboot"] for key in _REBOOT_FIELDS):
-        raise damaged(*about)
-    if known.get("replacement") and not all(key in known["replacement"] for key in ("at", "until", "machine", "why")):
+    if any(key not in data[name] for name, keys in _REQUIRED.items() if data.get(name) for key in keys):
         raise damaged(*about)
     faults = [Fault(**with_unknown(Fault, fault)) for fault in data.get("faults", [])]
     return Record(**with_unknown(Record, {**data, "faults": faults}))

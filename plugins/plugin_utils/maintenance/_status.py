@@ -44,22 +44,24 @@ class Status:
 def of(nodes: Collection[Json], ledger: Ledger, now: float, whole_history: bool) -> Status:
     status = Status(int(now), ledger.paused, list(ledger.live_runs(now).values()))
     for node in nodes:
-        status.nodes.extend(_held(node, ledger, now))
+        if held := _held(node, ledger, now):
+            status.nodes.append(held)
         with suppress(FleetError):  # repair reports a damaged one.
             past = _history.read(node)
             entries = [each for each in (*past.earlier, *past.repairs) if whole_history or each.at > now - _RECENT]
-            status.history.update({name_of(node): entries} if entries else {})
+            if entries:
+                status.history[name_of(node)] = entries
     return status
 
 
-def _held(node: Json, ledger: Ledger, now: float) -> list[Held]:
+def _held(node: Json, ledger: Ledger, now: float) -> Held | None:
     name = name_of(node)
     try:
         record = _record.read(node)
     except FleetError as error:
-        return [Held(name, "unreadable", why=error.cause)]
+        return Held(name, "unreadable", why=error.cause)
     if record is None:
-        return []
+        return None
     slot, seconds = ledger.slots.get(name), None
     # Between the tasks of a person's own playbook, nothing beats.
     is_cut_off = record.state == _record.ACTIVE and record.job != BY_HAND and not (slot and slot.is_live(now))
@@ -67,4 +69,4 @@ def _held(node: Json, ledger: Ledger, now: float) -> list[Held]:
         seconds = max(0, int(now - epoch(record.since)))
     state = "interrupted" if is_cut_off else record.state
     why = record.error if record.state == _record.FAILED else record.reason
-    return [Held(name, state, record.job, record.step if record.holds_slot else "", why, seconds)]
+    return Held(name, state, record.job, record.step if record.holds_slot else "", why, seconds)
