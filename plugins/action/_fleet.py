@@ -27,7 +27,7 @@ class ActionModule(FleetAction):
             pause = Pause(int(self.client.now()), Person.of(self.variables), self.settings.reason[:200])
             _ledger.change(self.client, lambda ledger: setattr(ledger, "paused", pause if args["paused"] else None))
             ledger = _ledger.read(self.client)
-        named = _selection.is_by_name(self.settings)
+        named = self.settings.is_by_name
         status = _status.of(self._nodes(named), ledger, self.client.now(), whole_history=named)
         show(f"\n{_words.text(status, self.client.access.name)}\n")
         return {"changed": changed, "status": status}

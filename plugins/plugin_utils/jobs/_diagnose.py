@@ -15,7 +15,8 @@ from ..diagnosis._diagnosis import Diagnosis
 from ..maintenance import _history
 from ..maintenance._obstacles import BY_HAND
 from ..maintenance._record import FAILED, PARKED, QUARANTINED
-from ..options._settings import LADDER, Settings
+from ..options._per_job import LADDER
+from ..options._settings import Settings
 from ..report import _metrics, _model
 from ..report._model import NodeReport
 from ._job import Decision, Job, NodeSnapshot, RunContext

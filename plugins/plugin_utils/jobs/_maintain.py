@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...module_utils._errors import FleetError
-from ..gpu import _versions
 from ..gpu._probe import Probe
 from ..maintenance._record import ASKED
 from ..maintenance._step import StepContext
@@ -96,12 +95,12 @@ def _reboot_if_due(work: StepContext) -> None:
 
 def _require_versions(work: StepContext) -> None:
     settings = work.settings
-    unmet = _unmet(work.probe(), settings) if settings.expect_kernel or settings.expect_driver else []
+    unmet = _unmet(work.probe(), settings) if settings.expect_kernel or settings.expect_driver else ""
     if unmet:
         work.node.note(tasks_done="")  # They have not done their work, so another try starts with them.
         rebooted = work.has_rebooted(ASKED)
         raise FleetError(
-            f"Node {work.node.name} lacks {' and '.join(unmet)} after its tasks{' and a reboot' * bool(rebooted)}.",
+            f"Node {work.node.name} lacks {unmet} after its tasks{' and a reboot' * bool(rebooted)}.",
             f"mend the tasks{f', or have them set {_FACT}' * (not rebooted)}, then run this again.",
         )
 
@@ -116,7 +115,5 @@ def _run_checks(work: StepContext) -> None:
             _stack.verify_gpus(work)
 
 
-def _unmet(probe: Probe, settings: Settings) -> list[str]:
-    kernel = _versions.unmet("kernel", probe.kernel_version, settings.expect_kernel)
-    driver = _versions.unmet("driver", probe.driver_version, settings.expect_driver)
-    return [each for each in (kernel, driver) if each]
+def _unmet(probe: Probe, settings: Settings) -> str:
+    return settings.unmet_versions(probe.kernel_version, probe.driver_version)

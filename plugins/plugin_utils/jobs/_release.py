@@ -35,7 +35,7 @@ class Release(Job):
             return Decision()
         if snapshot.name in snapshot.survey.busy:
             return Decision().block("busy", "another run is working on it", "let that run end, or cancel it.")
-        if record.job == BY_HAND and (not settings.nodes or "all" in settings.nodes):
+        if record.job == BY_HAND and not settings.is_by_name:
             return Decision(warnings=["Someone has it in maintenance. To release it, name it in gpufleet_nodes."])
         if settings.release_mode == "free_slot":
             return Decision([] if record.state == QUARANTINED else ["free its slot, and leave it cordoned"])

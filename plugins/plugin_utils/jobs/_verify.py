@@ -14,7 +14,7 @@ from ...module_utils.findings._kind import Trait
 from ...module_utils.gpu._compute_verdict import INCONCLUSIVE
 from ..controller._commands import command, kubectl
 from ..controller._text import duration
-from ..gpu import _compute, _readiness, _versions
+from ..gpu import _compute, _readiness
 from ..gpu._readiness import Expectation
 from ..kube._objects import PODS
 from ..maintenance import _record
@@ -166,11 +166,8 @@ def _lack(snapshot: NodeSnapshot) -> FleetError | None:
         return FleetError("Its operands are switched off.", command("start_operands", [snapshot.name]))
     if _undeployed(snapshot.report):
         return FleetError("It has no driver, and nothing is deployed to load one.", "install the GPU Operator.")
-    kernel = _versions.unmet("kernel", seen.kernel_version, settings.expect_kernel)
-    driver = _versions.unmet("driver", seen.driver_version, settings.expect_driver)
-    if kernel or driver:
-        return FleetError(f"It lacks {' and '.join(filter(None, (kernel, driver)))}.", "see why it was not upgraded.")
-    return None
+    unmet = settings.unmet_versions(seen.kernel_version, seen.driver_version)
+    return FleetError(f"It lacks {unmet}.", "see why it was not upgraded.") if unmet else None
 
 
 def _computed(decision: Decision, node: LiveNode, snapshot: NodeSnapshot) -> Decision:

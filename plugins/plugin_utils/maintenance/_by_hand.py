@@ -19,7 +19,8 @@ from ..kube._objects import Json
 from ..node import _nodes
 from ..node._live import LiveNode
 from ..options._coerce import is_blank
-from ..options._settings import Settings, patterns
+from ..options._kinds import patterns
+from ..options._settings import Settings
 from ..power import _reboot
 from ..report._model import RebootProof
 from . import _budget, _claim, _ledger, _turn

@@ -77,6 +77,21 @@ class DrainReboot(Topic):
 
 
 @dataclass(frozen=True)
+class Maintain(Topic):
+    """Maintain"""
+
+    JOBS = ("maintain",)
+
+    tasks: str = variable(
+        PATH,
+        "",
+        "A task file to run on each drained node. It asks for a reboot with the fact `gpufleet_reboot_required`.",
+    )
+    checks: str = variable(PATH, "", "A task file to run once the node's GPUs are back, before it returns.")
+    task_timeout: int = variable(duration(1), 3600, "How long each of those tasks gets, unless it sets `timeout`.")
+
+
+@dataclass(frozen=True)
 class Diagnose(Topic):
     """Diagnose"""
 

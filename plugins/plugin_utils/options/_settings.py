@@ -14,13 +14,11 @@ from ansible import context
 
 from ...module_utils._errors import FleetError
 from ...module_utils.gpu._mig_profiles import PROFILE, spelled
-from . import _access, _coerce, _extra_vars, _maintain, _mig, _pacing, _per_job, _shared, _verifying
-from ._kinds import patterns as patterns
-from ._per_job import LADDER as LADDER
+from . import _access, _coerce, _extra_vars, _mig, _pacing, _per_job, _shared, _verifying
 from ._variable import PREFIX, Variable
 
-# What a run hands to AWX, which passes it on to a workflow's next job as a variable.
-# Names with our prefix that are no settings.
+# Names with our prefix that are no settings, such as what a run hands to AWX, which passes it on to a workflow's next
+# job as a variable.
 RESULTS = ("gpufleet_report", "gpufleet_status", "gpufleet_reboot_required")
 
 
@@ -36,7 +34,7 @@ class Settings(
     _access.ClusterAccess,
     _per_job.Cleanup,
     _per_job.DrainReboot,
-    _maintain.Maintain,
+    _per_job.Maintain,
     _mig.Mig,
     _per_job.Diagnose,
     _per_job.Repair,

@@ -31,6 +31,10 @@ class Selection(Topic):
         choice(*PLATFORMS), "", "Refuse nodes that are not on `eks`, `gke` or `bare_metal`. Those playbooks set it."
     )
 
+    @property
+    def is_by_name(self) -> bool:
+        return bool(self.nodes) and "all" not in self.nodes
+
 
 @dataclass(frozen=True)
 class Running(Topic):
@@ -90,13 +94,13 @@ class Draining(Topic):
         duration(1), 1200, "How long the GPUs and their labels get to come back.", also=("verify",)
     )
 
-    def rules(self, scope: str, holders: Collection[str] = (), daemons_block: bool = True) -> Rules:
+    def rules(self, scope: str, holders: Collection[str] = (), stopped_daemons: Collection[str] = ()) -> Rules:
         return Rules(
-            scope,
-            self.allow_emptydir_loss,
-            self.allow_unmanaged_pods,
-            frozenset(holders),
-            daemons_block,
+            scope=scope,
+            holders=frozenset(holders),
+            stopped_daemons=frozenset(stopped_daemons),
+            allow_emptydir_loss=self.allow_emptydir_loss,
+            allow_unmanaged_pods=self.allow_unmanaged_pods,
             wait_for_budgets=self.wait_for_budgets,
             wait_for_jobs=self.wait_for_jobs,
             protect_pods=self.protect_pods,

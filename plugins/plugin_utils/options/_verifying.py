@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ..gpu._versions import unmet
 from . import _coerce
 from ._kinds import Kind
 from ._variable import Topic, variable
@@ -65,3 +66,8 @@ class Verifying(Topic):
         "The same for the running kernel. `6.8.0-6` does not match `6.8.0-60`.",
         jobs=("maintain", "verify"),
     )
+
+    def unmet_versions(self, kernel: str, driver: str) -> str:
+        """The expected versions that a node with these lacks, in words. Empty for none."""
+        lacking = (unmet("kernel", kernel, self.expect_kernel), unmet("driver", driver, self.expect_driver))
+        return " and ".join(filter(None, lacking))

@@ -37,7 +37,7 @@ def plan(job: Job, context: RunContext, name: str, host: HostRunner) -> None:
     report.driver_owner = _driver_owner.from_cluster(listed.node, listed.pods)
     try:
         snapshot, decision = _decide(job, snapshot, context)
-        gpu_rules = replace(settings.rules("gpu", snapshot.seen.holding_pods), stopped_daemons=decision.stops_daemons)
+        gpu_rules = settings.rules("gpu", snapshot.seen.holding_pods, decision.stops_daemons)
         full = settings.rules("all") if decision.reboot != NO or decision.drains_fully else None
         drains = Drains(full if decision.drains_fully else gpu_rules if decision.evicts_gpu_pods else None, full)
         if decision.steps and job.claims:

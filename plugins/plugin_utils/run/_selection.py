@@ -88,7 +88,7 @@ def refuse_empty_inventory(hosts: Hosts, settings: Settings) -> None:
 
     A script that found no host did not mean the whole fleet.
     """
-    if hosts.empty_sources and not is_by_name(settings):
+    if hosts.empty_sources and not settings.is_by_name:
         raise FleetError(
             f"The inventory {some(map(repr, hosts.empty_sources))} lists no host.",
             "fill it in, name the nodes in gpufleet_nodes, or leave it out to choose from all GPU nodes.",
@@ -123,8 +123,8 @@ def wanted_nodes(client: Client, nodes: Mapping[str, Json], named: Collection[An
 def discover(client: Client, nodes: Mapping[str, Json], settings: Settings) -> list[str]:
     """The nodes for a run that has no inventory: those named, or else the GPU nodes."""
     wanted = wanted_nodes(client, nodes, settings.nodes, settings.node_selector)
-    by_name = is_by_name(settings)
-    return [name for name in (nodes if wanted is None else wanted) if by_name or _nodes.is_gpu_node(nodes[name])]
+    names = nodes if wanted is None else wanted
+    return [name for name in names if settings.is_by_name or _nodes.is_gpu_node(nodes[name])]
 
 
 def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Settings, narrow: bool) -> dict[str, str]:
@@ -139,7 +139,7 @@ def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Se
     wanted = wanted_nodes(client, nodes, named, settings.node_selector)
     position = {name: index for index, name in enumerate(wanted or ())}
     chosen = {host: node for host, node in hosts.nodes.items() if wanted is None or node in position}
-    if is_by_name(settings):
+    if settings.is_by_name:
         chosen = dict(sorted(chosen.items(), key=lambda item: position[item[1]]))
         missing = [name for name in wanted or [] if name not in chosen.values()]
         if missing and not (hosts.is_slice or (hosts.limited and chosen)):
@@ -156,10 +156,6 @@ def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Se
         twins = [host for host, node in chosen.items() if list(chosen.values()).count(node) > 1]
         raise FleetError(f"Several hosts stand for one Node: {some(twins)}.", "set gpufleet_node_name for each host.")
     return chosen
-
-
-def is_by_name(settings: Settings) -> bool:
-    return bool(settings.nodes) and "all" not in settings.nodes
 
 
 def _node_of(host: str, given: Any) -> Any:

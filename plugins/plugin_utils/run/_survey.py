@@ -52,7 +52,7 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     nodes = {name_of(node): node for node in _nodes.list_all(client)}
     chosen = _selection.choose(client, nodes, hosts, settings, narrow=False)
     run.nodes = {host: chosen[host] for host in hosts.nodes if host in chosen}
-    run.typed = list(chosen.values()) if _selection.is_by_name(settings) else []
+    run.typed = list(chosen.values()) if settings.is_by_name else []
     run.selection = _as_given(run, settings, hosts)
     names = list(run.nodes.values())
     fleet = len({*names, *(name for name, node in nodes.items() if _nodes.is_gpu_node(node))})
@@ -120,6 +120,6 @@ def _survey_for_changes(run: Run, job: Job, client: Client, nodes: list[Json]) -
 
 
 def _as_given(run: Run, settings: Settings, hosts: _selection.Hosts) -> list[str]:
-    if hosts.limited or hosts.is_slice or _selection.is_by_name(settings):
+    if hosts.limited or hosts.is_slice or settings.is_by_name:
         return list(run.nodes.values())
     return [f"all:{settings.node_selector}"]

@@ -11,7 +11,7 @@ from ....module_utils.findings._finding import Finding
 from ...controller._commands import command
 from ...maintenance._history import REBOOTS
 from ...maintenance._step import Quarantine
-from ...options._settings import LADDER
+from ...options._per_job import LADDER
 
 
 def allows(ceiling: str, remedy: str) -> bool:

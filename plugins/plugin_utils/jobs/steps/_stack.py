@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from ....module_utils._errors import Unreachable
 from ...controller._text import some
@@ -25,7 +24,7 @@ def evict_gpu_workloads(work: StepContext, daemon_sets: Collection[str] = ()) ->
     """Evict them, and then stop those of these DaemonSets, given as namespace/name, that use or offer the GPUs."""
     holders = work.probe("gpus", "holders").holding_pods
     work.begin("evict GPU workloads", kind="drain")
-    work.drain(replace(work.settings.rules("gpu", holders), stopped_daemons=frozenset(daemon_sets)))
+    work.drain(work.settings.rules("gpu", holders, daemon_sets))
     node, timeout = work.node, work.settings.operand_timeout
     pods = _release_daemons.to_stop(node.pods(), daemon_sets, holders)
     if pods:
