@@ -13,7 +13,6 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._mig_disable imp
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._release import Release
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._start_operands import StartOperands
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._stop_operands import StopOperands
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._idle import Idling
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import Stored
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._obstacles import BY_HAND
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import ASKED, Record
@@ -149,7 +148,7 @@ def test_mig_disable_leaves_alone_or_refuses(given, expected):
 
 def test_mig_disable_stops_a_standalone_plugin_where_it_may():
     given = {"probe": seen(SLICED, holders=[held_by(OWN_PLUGIN)]), "pods": [OWN_PLUGIN]}
-    decision = decide(MigDisable(Idling(stops_plugins=True)), **given)
+    decision = decide(MigDisable(stops_plugins=True), **given)
     assert (outcome(decision), decision.stops_daemons) == ("acts", {OWN_PLUGIN.daemon_set})
 
 

@@ -175,14 +175,15 @@ def _owner(node: Json, pods: list[Pod], seen: Probe | None, settings: Settings) 
 
 
 def _decide_mig(snapshot: NodeSnapshot, decision: Decision) -> None:
-    undone_by = _mig.undone_by(snapshot.node, snapshot.probe)
+    seen = snapshot.seen
+    undone_by = _mig.undone_by(snapshot.node, seen)
     asked_for = labels_of(snapshot.node).get(_nodes.MIG_CONFIG, _mig.ALL_DISABLED) != _mig.ALL_DISABLED
-    if _mig.gpus_on(snapshot.probe) and undone_by:
+    if _mig.gpus_on(seen) and undone_by:
         decision.warnings.append(f"MIG stays on, since {some(undone_by)} would turn it on again.")
-    elif _mig.gpus_on(snapshot.probe):
+    elif _mig.gpus_on(seen):
         decision.steps.append("disable MIG")
-        decision.reboot = CERTAIN if _mig.reboot_need(snapshot.probe) == CERTAIN else NO
-    elif asked_for and snapshot.probe and not snapshot.probe.smi.ok:
+        decision.reboot = CERTAIN if _mig.reboot_need(seen) == CERTAIN else NO
+    elif asked_for and snapshot.probe and not seen.smi.ok:
         decision.warnings.append("MIG may be on, and cannot be turned off: nvidia-smi does not answer.")
 
 
@@ -201,7 +202,7 @@ def disable_lasting_mig(work: StepContext) -> None:
         return
     driver_deployed = _nodes.deploy_labels(work.node.object).get("driver", "false") != "false"
     unverified = work.has_rebooted("mig") and driver_deployed
-    if unverified or (_mig.gpus_on(work.seen) and not _mig.undone_by(work.node.object, work.seen)):
+    if unverified or (work.seen and _mig.gpus_on(work.seen) and not _mig.undone_by(work.node.object, work.seen)):
         _stack.stop_gpu_clients(work)
         _mig.turn_off(work)
 

@@ -29,10 +29,10 @@ from ..node._nodes import DEPLOY, MIG_CONFIG, MIG_STATE
 from ..node._pods import Pod
 from ..options._settings import Settings
 from ..report._model import POSSIBLE
-from ._job import Decision, Job, NodeSnapshot, RunContext, Step
+from ._job import Decision, NodeSnapshot, RunContext, Step
 from .steps import _idle, _mig, _stack
 from .steps._compute import prove_compute
-from .steps._idle import Idling
+from .steps._idle import MigChange
 
 NAME = "mig_configure"
 _RESTART = "restart the device plugin"
@@ -40,13 +40,10 @@ _UNMANAGED = "No mig-manager runs here, so the instances will not outlive a rebo
 
 
 @dataclass
-class MigConfigure(Job):
+class MigConfigure(MigChange):
     name = NAME
     gather = ("holders", "findings", "mig")
-    needs_selection = True
-    may_reboot = True
 
-    idling: Idling = field(default_factory=Idling)
     manager: Manager | None = None
     # By a device plugin's DaemonSet: its MIG strategy, where its template tells.
     strategies: dict[str, str] = field(default_factory=dict)
@@ -55,11 +52,9 @@ class MigConfigure(Job):
         return (self._make_layout, _stack.resume_operands, self._verify_layout, prove_compute)
 
     def prepare(self, context: RunContext) -> None:
+        super().prepare(context)
         items = context.client.items(DAEMON_SETS)
-        self.idling, self.manager = (
-            Idling.allowed_to(context.client),
-            _mig_manager.of_daemon_sets(context.client, items),
-        )
+        self.manager = _mig_manager.of_daemon_sets(context.client, items)
         pods = ((_pods.of_daemon_set(item), item) for item in items)
         self.strategies = {pod.daemon_set: strategy_of(item) for pod, item in pods if pod.device_plugin}
 
@@ -68,7 +63,7 @@ class MigConfigure(Job):
         if not snapshot.settings.mig_layout:
             raise FleetError("gpufleet_mig_layout is not set.", "give one, such as -e gpufleet_mig_layout=all-1g.10gb.")
         if _mig.why_unknown(seen) and resumes:
-            decision = self.idling.plan(snapshot, [], POSSIBLE, needed=True)
+            decision = self.plan_idling(snapshot, [], POSSIBLE, needed=True)
             return replace(decision, steps=[*decision.steps, "read the GPUs, and go on from there"])
         if _mig.why_unknown(seen) and seen.pci_gpus:
             return _idle.unknown_mode(snapshot)
@@ -91,7 +86,7 @@ class MigConfigure(Job):
     def _plan(self, snapshot: NodeSnapshot, target: Target, idle: bool) -> Decision:
         seen = snapshot.seen
         differing = target.differing(seen.gpus, seen.mig_instances)
-        decision = self.idling.plan(snapshot, differing, _mig.reboot_need(seen, target.instances), idle)
+        decision = self.plan_idling(snapshot, differing, _mig.reboot_need(seen, target.instances), idle)
         layouts = " and ".join(dict.fromkeys(map(describe, target.instances.values())))
         decision.steps += [
             *["enable MIG"] * bool(_mig.changing(seen, target.instances)),
@@ -132,7 +127,7 @@ class MigConfigure(Job):
         node, (target, seen) = work.node, self._read(work)
         idle = _needs_idle_gpus(target, node.object, seen)
         if idle or (target.name and _mig.labels_to_settle(node.object, target.name)):
-            self.idling.carry_out(work, idle)
+            self.make_idle(work, idle)
             if target.name:  # The manager is stopped, so any state from here on is its new word.
                 work.begin(f"set {MIG_CONFIG}={target.name}", touches=True)
                 node.set_labels({MIG_CONFIG: target.name, MIG_STATE: None})

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ...module_utils._errors import FleetError
 from ..controller._commands import command, find_the_cause
@@ -18,28 +18,21 @@ from ..kube._objects import Json, labels_of
 from ..maintenance._step import StepContext
 from ..node import _nodes
 from ..report._model import CERTAIN, POSSIBLE
-from ._job import Decision, Job, NodeSnapshot, RunContext, Step
+from ._job import Decision, NodeSnapshot, Step
 from .steps import _idle, _mig, _stack
 from .steps._compute import prove_compute
-from .steps._idle import Idling
+from .steps._idle import MigChange
 
 NAME = "mig_disable"
 
 
 @dataclass
-class MigDisable(Job):
+class MigDisable(MigChange):
     name = NAME
     gather = ("gpus", "holders", "findings")
-    needs_selection = True
-    may_reboot = True
-
-    idling: Idling = field(default_factory=Idling)
 
     def steps(self) -> Sequence[Step]:
         return (self.free_the_gpus, disable_mig, _stack.resume_operands, verify_whole_gpus, prove_compute)
-
-    def prepare(self, context: RunContext) -> None:
-        self.idling = Idling.allowed_to(context.client)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         seen, resumes = snapshot.seen, snapshot.resumes(NAME)
@@ -53,7 +46,7 @@ class MigDisable(Job):
         if not (idle or labels or resumes):
             return Decision()
         enabled = [gpu for gpu in seen.gpus if gpu.mig_current == "enabled"]
-        decision = self.idling.plan(snapshot, enabled, POSSIBLE if why_unknown else _mig.reboot_need(seen), idle)
+        decision = self.plan_idling(snapshot, enabled, POSSIBLE if why_unknown else _mig.reboot_need(seen), idle)
         decision.steps += [
             *([f"set {_nodes.MIG_CONFIG}={_mig.ALL_DISABLED}"] if _nodes.MIG_CONFIG in labels else []),
             *(["disable MIG"] if why_unknown or _mig.gpus_on(seen) else []),
@@ -69,7 +62,7 @@ class MigDisable(Job):
         return decision
 
     def free_the_gpus(self, work: StepContext) -> None:
-        self.idling.carry_out(work, _needs_idle_gpus(work.node.object, work.probe("gpus", "holders")))
+        self.make_idle(work, _needs_idle_gpus(work.node.object, work.probe("gpus", "holders")))
 
 
 def _refusal(snapshot: NodeSnapshot, why_unknown: str) -> Decision | None:

@@ -91,7 +91,7 @@ def _plan_cure(snapshot: NodeSnapshot, diagnosis: Diagnosis, cause: Finding, rem
     later = [step for step in _ladder.rungs(cause, tried)[1:] if _ladder.allows(ceiling, step)]
     reboot = CERTAIN if remedy in REBOOTS else POSSIBLE if "reboot" in later else NO
     if remedy == "mig_disable":
-        reboot = CERTAIN if _mig.reboot_need(snapshot.probe) == CERTAIN else POSSIBLE
+        reboot = CERTAIN if _mig.reboot_need(snapshot.seen) == CERTAIN else POSSIBLE
     needs = "reboot" if reboot == CERTAIN and remedy not in REBOOTS else remedy
     if not _ladder.allows(ceiling, needs):
         error = _ladder.above_ceiling(_ladder.state_after(cause, tried), needs, snapshot.name)

@@ -14,25 +14,28 @@ from ...gpu import _operands, _release_daemons
 from ...gpu._probe import Probe
 from ...gpu._readiness import MIG_MANAGER
 from ...kube import _permissions
-from ...kube._client import Client
 from ...maintenance._record import Record
 from ...maintenance._step import StepContext, beyond_the_plan
 from ...node._pods import Pod
 from ...report._model import CERTAIN, NO
-from .._job import Decision, NodeSnapshot
+from .._job import Decision, Job, NodeSnapshot, RunContext
 from . import _holders, _mig, _stack
 
 
-@dataclass(frozen=True)
-class Idling:
+@dataclass
+class MigChange(Job):
+    """A job that changes MIG, which takes idle GPUs."""
+
+    needs_selection = True
+    may_reboot = True
+
     # Whether this identity may keep a standalone plugin's DaemonSet off a node.
     stops_plugins: bool = False
 
-    @classmethod
-    def allowed_to(cls, client: Client) -> Idling:
-        return cls(_permissions.may(client, _permissions.Need("patch", "daemonsets.apps")))
+    def prepare(self, context: RunContext) -> None:
+        self.stops_plugins = _permissions.may(context.client, _permissions.Need("patch", "daemonsets.apps"))
 
-    def plan(self, snapshot: NodeSnapshot, gpus: list[Gpu], reboot: str, needed: bool) -> Decision:
+    def plan_idling(self, snapshot: NodeSnapshot, gpus: list[Gpu], reboot: str, needed: bool) -> Decision:
         """A decision with the first steps of a change to these GPUs. Unless `needed`, only a label is wrong."""
         if not needed:
             return Decision(["stop mig-manager"], reboot=reboot)
@@ -43,7 +46,7 @@ class Idling:
         _judge_holders(snapshot, decision, gpus)
         return decision
 
-    def carry_out(self, work: StepContext, needed: bool) -> None:
+    def make_idle(self, work: StepContext, needed: bool) -> None:
         if needed:
             if not work.may_evict_gpu_pods:
                 raise beyond_the_plan(f"The GPUs of {work.node.name} would have to be idle")

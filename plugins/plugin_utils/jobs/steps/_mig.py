@@ -26,16 +26,16 @@ _MOST_REBOOTS = 2
 _LOOK_EVERY = 3
 
 
-def changing(seen: Probe | None, on: Collection[str]) -> list[Gpu]:
+def changing(seen: Probe, on: Collection[str]) -> list[Gpu]:
     """The GPUs whose mode has to change, if MIG is to be on at just these addresses."""
-    return [gpu for gpu in (seen.gpus if seen else []) if _unwanted(gpu, on) in (gpu.mig_current, gpu.mig_pending)]
+    return [gpu for gpu in seen.gpus if _unwanted(gpu, on) in (gpu.mig_current, gpu.mig_pending)]
 
 
-def gpus_on(seen: Probe | None) -> list[Gpu]:
+def gpus_on(seen: Probe) -> list[Gpu]:
     return changing(seen, on=())
 
 
-def reboot_need(seen: Probe | None, on: Collection[str] = ()) -> str:
+def reboot_need(seen: Probe, on: Collection[str] = ()) -> str:
     """Whether the change takes a reboot. Only Ampere needs a reset for it, which a virtual machine may refuse."""
     ampere = [gpu for gpu in changing(seen, on) if gpu.architecture in ("Ampere", "")]
     if any(gpu.virtualized and gpu.mig_current == _unwanted(gpu, on) for gpu in ampere):
@@ -60,10 +60,10 @@ def why_unknown(seen: Probe) -> str:
     return f"nvidia-smi gives none for GPU {some(unknown)}" if unknown else ""
 
 
-def undone_by(node: Json, seen: Probe | None) -> list[str]:
+def undone_by(node: Json, seen: Probe) -> list[str]:
     """What would turn MIG on again, whatever is done on the node."""
     size = labels_of(node).get(_nodes.GKE_PARTITION)
-    return [f"its GKE node pool's partition size ({size})"] if size else list(seen.mig_reapplied_by if seen else [])
+    return [f"its GKE node pool's partition size ({size})"] if size else seen.mig_reapplied_by
 
 
 def labels_to_settle(node: Json, layout: str = ALL_DISABLED) -> dict[str, str | None]:
