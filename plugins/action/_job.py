@@ -26,7 +26,7 @@ from ..plugin_utils.node import _nodes
 from ..plugin_utils.node._runner import HostRunner, uses_pod
 from ..plugin_utils.options import _settings
 from ..plugin_utils.report import _model
-from ..plugin_utils.run import _confirm, _diff, _finish, _plan, _plan_all, _schedule, _selection, _store, _survey
+from ..plugin_utils.run import _confirm, _diff, _finish, _plan, _schedule, _selection, _store, _survey
 from ..plugin_utils.run._roll import NodeRoll
 from ..plugin_utils.run._store import CannotWrite, Run
 
@@ -139,8 +139,8 @@ class ActionModule(FleetAction):
 
     def _plan_all(self) -> Json:
         run, forks = self.state, int(self.variables["ansible_forks"])
-        others = _plan_all.plan_all(self._plan_for, () if run.errors else run.nodes, forks, live_lines("plan"))
-        return {"count": len(others)}
+        others = _plan.plan_all(self._plan_for, () if run.errors else run.nodes, forks, live_lines("plan"))
+        return {"count": others}
 
     def _plan_for(self, host: str) -> bool:
         """Plan another host's node, unless it is reached over SSH or has its own way to the cluster."""
@@ -182,7 +182,8 @@ class ActionModule(FleetAction):
         try:
             with self._host() as host:
                 _schedule.await_turn(run, name, self.settings.slot_timeout + run.pacing.pause_between + 60)
-                roll = NodeRoll(self.job, self._context, host, report, run.intents[name], self._workflow)
+                workflow = str(self.variables.get("awx_workflow_job_id", ""))
+                roll = NodeRoll(self.job, self._context, host, report, run.intents[name], workflow)
                 roll.carry_out()
                 diffs = [*roll.diffs, *host.diffs]
         except CannotWrite:
@@ -201,10 +202,6 @@ class ActionModule(FleetAction):
         with self._recorded():
             _schedule.try_busy_again(self.state)
         return {"passes": self.state.queue.numbers}
-
-    @property
-    def _workflow(self) -> str:
-        return str(self.variables.get("awx_workflow_job_id", ""))
 
     def _report(self) -> Json:
         run = self.state

@@ -105,7 +105,7 @@ GUARDS = [
     Guard(
         4,
         "a GPU that fails the compute test keeps its node out",
-        "jobs/steps/_compute.py",
+        "jobs/steps/_stack.py",
         {"raise failure": "pass"},
         ("test_verify.py", "test_a_gpu_that_fails"),
         'assert lab.cordoned() == {"wrong"}',

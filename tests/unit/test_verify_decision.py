@@ -14,8 +14,7 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._probe import Pro
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs import _catalog
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._job import NodeSnapshot
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._verify import Verify, is_lasting
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._compute import prove_compute
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._stack import verify_gpus
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._stack import prove_compute, verify_gpus
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import Record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options import _settings
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options._settings import Settings

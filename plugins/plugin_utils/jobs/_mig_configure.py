@@ -31,7 +31,6 @@ from ..options._settings import Settings
 from ..report._model import POSSIBLE
 from ._job import Decision, NodeSnapshot, RunContext, Step
 from .steps import _idle, _mig, _stack
-from .steps._compute import prove_compute
 from .steps._idle import MigChange
 
 NAME = "mig_configure"
@@ -49,7 +48,7 @@ class MigConfigure(MigChange):
     strategies: dict[str, str] = field(default_factory=dict)
 
     def steps(self) -> Sequence[Step]:
-        return (self._make_layout, _stack.resume_operands, self._verify_layout, prove_compute)
+        return (self._make_layout, _stack.resume_operands, self._verify_layout, _stack.prove_compute)
 
     def prepare(self, context: RunContext) -> None:
         super().prepare(context)

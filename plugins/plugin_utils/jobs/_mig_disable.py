@@ -20,7 +20,6 @@ from ..node import _nodes
 from ..report._model import CERTAIN, POSSIBLE
 from ._job import Decision, NodeSnapshot, Step
 from .steps import _idle, _mig, _stack
-from .steps._compute import prove_compute
 from .steps._idle import MigChange
 
 NAME = "mig_disable"
@@ -32,7 +31,7 @@ class MigDisable(MigChange):
     gather = ("gpus", "holders", "findings")
 
     def steps(self) -> Sequence[Step]:
-        return (self.free_the_gpus, disable_mig, _stack.resume_operands, verify_whole_gpus, prove_compute)
+        return (self.free_the_gpus, disable_mig, _stack.resume_operands, verify_whole_gpus, _stack.prove_compute)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         seen, resumes = snapshot.seen, snapshot.resumes(NAME)

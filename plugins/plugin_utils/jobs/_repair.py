@@ -30,7 +30,6 @@ from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from .repair import _decision, _ladder, _remedies, _replacement
 from .repair._decision import NAME, can_power_cycle
 from .steps import _stack
-from .steps._compute import prove_compute
 
 _LOOK_EVERY = 5
 # How long a node that serves GPUs is kept out for its symptoms to clear. NFD passes labels on once a minute.
@@ -46,7 +45,7 @@ class Repair(Job):
     may_reboot = True
 
     def steps(self) -> Sequence[Step]:
-        return (cure_or_replace, prove_compute)
+        return (cure_or_replace, _stack.prove_compute)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         return _decision.decide(snapshot)

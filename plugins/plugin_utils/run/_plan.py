@@ -7,10 +7,14 @@ It needs only the run's files, a client and a way into the node, so any task may
 
 from __future__ import annotations
 
+import contextvars
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from ...module_utils._errors import FleetError, Unreachable
 from ..controller._commands import command, find_the_cause
+from ..controller._wait import Say
 from ..drain import _work
 from ..drain._blockers import Blocker
 from ..drain._context import DrainContext
@@ -27,6 +31,24 @@ from ..report import _model
 from ..report._model import CERTAIN, NO
 from . import _pace, _schedule
 from ._store import Intent
+
+# However few forks there are. It also bounds the helper pods that start at once.
+_LEAST_WIDTH = 20
+_NEWS_EVERY = 5
+
+
+def plan_all(plan_for: Callable[[str], bool], hosts: Collection[str], forks: int, say: Say) -> int:
+    """Plan many nodes in one task. A task for each would cost a fork, and most of a plan is waiting.
+
+    Returns for how many hosts `plan_for` gave False, since they need a task of their own.
+    """
+    with ThreadPoolExecutor(max(forks, _LEAST_WIDTH)) as pool:
+        # Ansible keeps the running task in a context variable.
+        futures = {pool.submit(contextvars.copy_context().run, plan_for, host): host for host in hosts}
+        while pending := wait(futures, _NEWS_EVERY).not_done:
+            oldest = next(host for future, host in futures.items() if future in pending)
+            say(f"{len(hosts) - len(pending)} of {len(hosts)} nodes; waiting for {oldest}")
+    return sum(not future.result() for future in futures)
 
 
 def plan(job: Job, context: RunContext, name: str, host: HostRunner) -> None:

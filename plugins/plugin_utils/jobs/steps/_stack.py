@@ -10,12 +10,11 @@ from collections.abc import Callable, Collection
 from ....module_utils._errors import Unreachable
 from ...controller._text import some
 from ...drain import _drain
-from ...gpu import _operands, _readiness, _release_daemons
+from ...gpu import _compute, _operands, _readiness, _release_daemons
 from ...gpu._operands import DRIVERS, TOOLKIT
 from ...maintenance._step import StepContext
 from ...node import _nodes
 from ...node._pods import Pod
-from ._compute import prove_compute
 
 _WEDGE_LOOK_EVERY = 3
 
@@ -88,6 +87,19 @@ def verify_gpus(work: StepContext) -> None:
         )
     _drain.clear_refused_pods(work.node)
     prove_compute(work)
+
+
+def prove_compute(work: StepContext) -> None:
+    """The last step before a node returns with its GPUs: the compute test, unless that is off or it offers none."""
+    mode = work.settings.compute_test
+    if mode == "off" or _readiness.offer_of(work.node).gpus == 0:
+        return
+    work.begin("test the GPUs", kind="verify")
+    outcome = _compute.run(work.node, work.host, work.settings, drained=True)
+    failure = _compute.conclude(outcome, mode, work.report)
+    if failure:
+        work.node.note(touched=True)  # Or the failed turn would hand the node back.
+        raise failure
 
 
 def park(work: StepContext) -> None:
