@@ -42,8 +42,8 @@ IN_TURN = "__gpufleet_in_turn"
 _Action = TypeVar("_Action", bound="FleetAction")
 
 
-def show(text: str, color: str | None = None) -> None:
-    Display().display(printable(text), color=color)
+def show(text: str) -> None:
+    Display().display(printable(text))
 
 
 def live_lines(subject: str) -> Say:

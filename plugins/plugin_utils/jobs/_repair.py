@@ -101,7 +101,7 @@ def mend(work: StepContext) -> None:
         remedy = _next_remedy(work, diagnosis, refused)
         if remedy != "restart_operands":
             _take_bundle(work)
-        if _remedies.apply(work, remedy, diagnosis, may_reboot=work.report.reboot != NO):
+        if _remedies.apply(work, remedy, diagnosis):
             work.report.remedies.append(remedy)
             work.node.note(remedies=[*work.record.remedies, remedy])
             diagnosis = _settled(work)

@@ -15,7 +15,7 @@ from ..controller._commands import command
 from ..controller._text import duration, some
 from ..controller._wait import Say, wait_until
 from ..kube._client import Client
-from ..kube._objects import NODES, annotations_of, timestamp
+from ..kube._objects import annotations_of, timestamp
 from ..node import _nodes
 from . import _ledger, _quarantine, _record
 from ._ledger import Hold, Ledger
@@ -237,7 +237,7 @@ def _quarantine_obstacle(client: Client, ledger: Ledger, node: str, request: Req
     """The turns to wait for, where their quarantines and this one's together could pass the limit."""
     if request.max_quarantined is None:
         return None
-    quarantined = _quarantine.require_room(client.items(NODES, metadata_only=True), request.max_quarantined)
+    quarantined = _quarantine.require_room(client, request.max_quarantined)
     live = live_slots(client, ledger.slots)
     at_risk = [name for name, slot in live.items() if slot.may_quarantine and name != node]
     full = quarantined + len(at_risk) >= request.max_quarantined

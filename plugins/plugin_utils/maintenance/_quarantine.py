@@ -7,7 +7,8 @@ from __future__ import annotations
 from ...module_utils._errors import FleetError
 from ..controller._commands import command
 from ..controller._text import count, some
-from ..kube._objects import Json, name_of
+from ..kube._client import Client
+from ..kube._objects import NODES, Json, name_of
 from . import _record
 
 
@@ -23,9 +24,9 @@ def quarantined(nodes: list[Json]) -> list[str]:
     return [name_of(node) for node in nodes if (record := _record.peek(node)) and record.state == _record.QUARANTINED]
 
 
-def require_room(nodes: list[Json], limit: int) -> int:
-    """How many of the nodes are quarantined. Raises when that leaves room for no other."""
-    names = quarantined(nodes)
+def require_room(client: Client, limit: int) -> int:
+    """How many nodes are quarantined. Raises when that leaves room for no other."""
+    names = quarantined(client.items(NODES, metadata_only=True))
     if len(names) >= limit:
         raise no_room(names, limit)
     return len(names)

@@ -7,7 +7,6 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ import jinja2
 
 from ..controller._text import count, duration, printable
 from ..drain._blockers import Blocker, next_steps
-from ..kube._objects import Json
+from ..kube._objects import Json, epoch
 from . import _model, _versions
 from ._grouping import alike
 
@@ -74,10 +73,8 @@ def _verdict(report: Json, nodes: list[Json]) -> Json:
         text = f"{troubled} of {count(len(nodes), 'node')} {'needs' if troubled == 1 else 'need'} attention"
         return {"status": nodes[0]["status"], "text": text}
     if _model.PLANNED in report["counts"]:
-        return {
-            "status": _model.PLANNED,
-            "text": f"Work is planned on {count(report['counts'][_model.PLANNED], 'node')}",
-        }
+        text = f"Work is planned on {count(report['counts'][_model.PLANNED], 'node')}"
+        return {"status": _model.PLANNED, "text": text}
     return {"status": _model.DONE, "text": "No node needs attention" if nodes else "No node was selected"}
 
 
@@ -122,13 +119,9 @@ def _bars(report: Json, node: Json) -> list[Json]:
     whole, bars, end = max(report["seconds"], 1), [], 0.0
     for step in node["timeline"]:
         # Starts are cut to whole seconds, which would make short steps overlap.
-        start = max(end, (_moment(step["started"]) - _moment(report["started"])).total_seconds())
+        start = max(end, epoch(step["started"]) - epoch(report["started"]))
         end = start + (step["seconds"] or 0)
         left = min(99.5, 100 * start / whole)
         width = min(100 - left, 100 * (end - start) / whole)
         bars.append({"kind": "other", **step, "left": round(left, 2), "width": round(width, 2)})
     return bars
-
-
-def _moment(stamp: str) -> datetime:
-    return datetime.strptime(stamp, "%Y-%m-%dT%H:%M:%SZ")

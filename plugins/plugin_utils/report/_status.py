@@ -15,9 +15,7 @@ _MOST_ROWS = 40
 
 
 def text(status: Status, cluster: str) -> str:
-    return "\n".join(
-        one_line(line, 400) if line[:1] != " " else "  " + one_line(line, 400) for line in _lines(status, cluster)
-    )
+    return "\n".join(("  " if line.startswith(" ") else "") + one_line(line) for line in _lines(status, cluster))
 
 
 def _lines(status: Status, cluster: str) -> Iterator[str]:

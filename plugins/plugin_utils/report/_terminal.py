@@ -54,7 +54,7 @@ def summary(report: Json, had_plan: bool = True, written: bool = True) -> str:
     title = "CHECKED" if report["check_mode"] else "SUMMARY"
     lines = ["", f"{title}: {report['job']} on {_cluster(report)}, {duration(report['seconds'])}: {_counts(report)}"]
     lines += _paragraph(_table([node for node in nodes if not _is_quiet(node) and node["status"] != _model.PLANNED]))
-    cut_short = dict.fromkeys(work for node in nodes for work in node.get("cut_short", []))
+    cut_short = dict.fromkeys(work for node in nodes for work in node["cut_short"])
     lines += _paragraph([f"Cut short: {some(cut_short, 12)}"] if cut_short else [])
     if not had_plan:
         lines += _paragraph([*_quiet_nodes(nodes, "Healthy"), *_warnings(report)])
@@ -120,7 +120,7 @@ def _node_plan(node: Json) -> Iterator[str]:
         yield f"  evicts:  {some(first, _MOST_PODS)}"
     if rest:
         yield f"  {'       ' if first else 'evicts:'}  for a reboot{' also' * bool(first)}: {some(rest, _MOST_PODS)}"
-    work = _serial.load(Work, node.get("work", {}))
+    work = _serial.load(Work, node["work"])
     if work.busy:
         yield f"  busy:    {work}"
     for blocker in node["blockers"][:_MOST_BLOCKERS]:

@@ -19,7 +19,7 @@ from ..controller._text import count, some
 from ..drain import _work
 from ..drain._blockers import Blocker, Busy
 from ..jobs._job import Job, RunContext
-from ..kube._objects import NODES, Json
+from ..kube._objects import Json
 from ..maintenance import _budget, _capacity, _claim, _ledger, _quarantine, _record, _turn
 from ..maintenance._runs import Running
 from ..maintenance._step import Quarantine, StepContext, Succeeded
@@ -239,7 +239,7 @@ class NodeRoll:
     def _within_quarantine_limit(self, error: Quarantine) -> FleetError:
         """For a quarantine that the plan did not foresee. Without room for it, the node fails and keeps its slot."""
         try:
-            _quarantine.require_room(self._client.items(NODES, metadata_only=True), self._run.max_quarantined)
+            _quarantine.require_room(self._client, self._run.max_quarantined)
         except _quarantine.LimitReached as limit:
             return FleetError(f"{error.cause} It stays cordoned and keeps its slot: {limit.cause}", limit.next_step)
         return error

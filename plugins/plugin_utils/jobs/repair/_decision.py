@@ -13,6 +13,7 @@ from ...gpu import _offer
 from ...kube._objects import Json
 from ...maintenance import _history
 from ...maintenance._history import REBOOTS
+from ...maintenance._record import Record
 from ...maintenance._step import Quarantine
 from ...node._runner import HostRunner
 from ...options._settings import Settings
@@ -44,7 +45,7 @@ def decide(snapshot: NodeSnapshot) -> Decision:
         return _carry_on(snapshot.settings)
     if cause is None or cause.remedy == "manual":
         return _diagnose.verdict(snapshot, diagnosis)
-    decision = _decide_on(snapshot, diagnosis, cause)
+    decision = _decide_on(snapshot, record, diagnosis, cause)
     decision.rank = _rank(cause, _serves(snapshot))
     return decision
 
@@ -59,8 +60,7 @@ def _rank(cause: Finding, serves: bool) -> int:
     return -2 * REMEDIES.index(cause.remedy) + serves
 
 
-def _decide_on(snapshot: NodeSnapshot, diagnosis: Diagnosis, cause: Finding) -> Decision:
-    record = snapshot.record if snapshot.resumes(NAME) else None
+def _decide_on(snapshot: NodeSnapshot, record: Record | None, diagnosis: Diagnosis, cause: Finding) -> Decision:
     try:
         returned = _history.returned(
             snapshot.node, diagnosis.faults, snapshot.survey.now, snapshot.settings.repair_window

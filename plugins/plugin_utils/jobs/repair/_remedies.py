@@ -14,6 +14,7 @@ from ...gpu import _operands
 from ...gpu._readiness import MIG_MANAGER
 from ...maintenance._history import REBOOTS
 from ...maintenance._step import RebootForbidden, StepContext
+from ...report._model import NO
 from .. import _mig_disable
 from ..steps import _stack
 from ._ladder import above_ceiling
@@ -26,7 +27,7 @@ def evicts_gpu_pods(remedy: str, diagnosis: Diagnosis) -> bool:
     return remedy not in REBOOTS
 
 
-def apply(work: StepContext, remedy: str, diagnosis: Diagnosis, may_reboot: bool) -> bool:
+def apply(work: StepContext, remedy: str, diagnosis: Diagnosis) -> bool:
     """False when it could not be applied, so that there is nothing to wait for."""
     if remedy in REBOOTS:
         work.drain_and_reboot(remedy, diagnosis.findings[0].summary)
@@ -39,13 +40,13 @@ def apply(work: StepContext, remedy: str, diagnosis: Diagnosis, may_reboot: bool
     _stack.stop_gpu_clients(work)
     if remedy == "reset_gpu":
         return _reset(work, diagnosis)
-    _disable_mig(work, may_reboot)
+    _disable_mig(work)
     return True
 
 
-def _disable_mig(work: StepContext, may_reboot: bool) -> None:
+def _disable_mig(work: StepContext) -> None:
     settings = work.settings
-    work.settings = replace(settings, reboot="auto" if may_reboot else "never")
+    work.settings = replace(settings, reboot="never" if work.report.reboot == NO else "auto")
     try:
         _mig_disable.disable_mig(work)
     except RebootForbidden:
