@@ -71,8 +71,7 @@ class ActionModule(FleetAction):
 
     @cached_property
     def settings(self) -> _settings.Settings:
-        given = {name: self.args[name] for name in _NODE_DEFAULTS if self.args[name] is not None}
-        return replace(super().settings, **given)
+        return replace(super().settings, **self.overrides(_NODE_DEFAULTS))
 
     def _given(self) -> Json:
         """The task's options, less what module_defaults for a whole action group meant for other modules."""

@@ -29,11 +29,9 @@ class ActionModule(FleetAction):
         settings = replace(settings, nodes=named, node_selector=self.option("node_selector", settings.node_selector))
         nodes = {name_of(node): node for node in _nodes.list_all(client)}
         chosen = _selection.discover(client, nodes, settings)
-        pods, known, kured = (
-            _pods.by_node(client, chosen),
-            ClusterLists.fetch(client),
-            _hazards.locked_by_kured(client),
-        )
+        pods = _pods.by_node(client, chosen)
+        known = ClusterLists.fetch(client)
+        kured = _hazards.locked_by_kured(client)
         context = DrainContext(client, known)
 
         def describe(node: Json, on_node: list[_pods.Pod]) -> Json:

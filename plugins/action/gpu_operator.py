@@ -30,8 +30,7 @@ class ActionModule(FleetAction):
     }
 
     def act(self, args: Json) -> Json:
-        given = {name: args[name] for name in _OVERRIDES if args[name] is not None}
-        options = replace(self.settings.removal_options(), **given)
+        options = replace(self.settings.removal_options(), **self.overrides(_OVERRIDES))
         catalog, install = _removal.look(self.client)
         result = _removal.preview(self.client, catalog, install, _nodes.list_all(self.client), options)
         if result.removed and not self.check_mode:

@@ -32,7 +32,7 @@ class ActionModule(FleetAction):
     changes_node = True
 
     def act(self, args: Json) -> Json:
-        given = {_SETTINGS.get(name, name): args[name] for name in _OVERRIDES if args[name] is not None}
+        given = {_SETTINGS.get(name, name): value for name, value in self.overrides(_OVERRIDES).items()}
         with self.step_context(replace(self.settings, **given)) as work:
             if self.check_mode:
                 method = _reboot.prove(work.node.object, work.settings.reboot_options(), work.host)[0]

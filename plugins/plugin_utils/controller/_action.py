@@ -7,7 +7,7 @@ from __future__ import annotations
 import copy
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -114,6 +114,10 @@ class FleetAction(ActionBase):
     def option(self, name: str, otherwise: Any) -> Any:
         return otherwise if self.args[name] is None else self.args[name]
 
+    def overrides(self, names: Iterable[str]) -> Json:
+        """Those of these options that the task sets."""
+        return {name: self.args[name] for name in names if self.args.get(name) is not None}
+
     @contextmanager
     def step_context(self, settings: _settings.Settings | None = None) -> Iterator[StepContext]:
         """The task's node, with a way into it. A host's SSH settings say nothing of another node that a task names."""
@@ -135,8 +139,7 @@ class FleetAction(ActionBase):
             yield work
 
     def connection_options(self) -> Json:
-        given = {name: self.args[name] for name in CONNECTION_OPTIONS if self.args.get(name) is not None}
-        return {**self.settings.connection, **given}
+        return {**self.settings.connection, **self.overrides(CONNECTION_OPTIONS)}
 
     def _invocation(self) -> _commands.Invocation:
         extra, connection = self._task.get_variable_manager().extra_vars, self.connection_options()
