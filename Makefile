@@ -5,6 +5,9 @@ NODES ?=
 JOBS ?= 4
 ARGS ?=
 
+# Of the libraries, only what is used gets compiled, and that has to be kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 VENV := .venv/.installed
 PYTEST := .venv/bin/python -m pytest -p lab.no_skips
 # One test at a time to each worker, since a journey takes as long as a thousand others.
@@ -32,7 +35,7 @@ help:
 
 $(VENV): requirements-dev.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r requirements-dev.txt
 	touch $@
 
 tools: $(VENV)

@@ -8,21 +8,16 @@ import random
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# prctl(PR_SET_PDEATHSIG, SIGKILL), unless the parent has died already. Python ignores two signals that programs expect.
-_DIE_WITH_PARENT = """
-import ctypes, os, signal, sys
-ctypes.CDLL(None).prctl(1, 9)
-for number in signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT:
-    signal.signal(number, signal.SIG_DFL)
-if os.getppid() == int(sys.argv[1]):
-    os.execvp(sys.argv[2], sys.argv[2:])
-"""
+# SIGINT is ignored in what a shell has put in the background. The test catches a parent that has died too early.
+_DIE_WITH_PARENT = [
+    *("/usr/bin/setpriv", "--pdeathsig=KILL", "/usr/bin/env", "--default-signal=INT"),
+    *("/bin/sh", "-c", '[ "$PPID" = "$0" ] && exec "$@"'),
+]
 _port_claims = deque(maxlen=64)
 
 
@@ -35,7 +30,7 @@ class Processes:
 
     def start(self, argv, **options) -> subprocess.Popen:
         """Start a program as the leader of a new process group."""
-        command = [sys.executable, "-I", "-S", "-c", _DIE_WITH_PARENT, str(os.getpid()), *map(str, argv)]
+        command = [*_DIE_WITH_PARENT, str(os.getpid()), *map(str, argv)]
         options.setdefault("stdin", subprocess.DEVNULL)
         process = self._starter.submit(subprocess.Popen, command, start_new_session=True, **options).result()
         self.started.append(process)

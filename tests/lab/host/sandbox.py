@@ -109,6 +109,9 @@ def _python():
     libraries = sysconfig.get_path("stdlib") if sys.base_prefix == "/usr" else Path(python).parents[1] / "lib"
     for path in (libraries, python):
         options += ["--ro-bind-try", path, path]
+    # A node has only the standard library.
+    installed = Path(sysconfig.get_path("stdlib"), "site-packages")
+    options += ["--tmpfs", installed] * installed.is_dir()
     if python != "/usr/local/bin/python3":
         options += ["--symlink", python, "/usr/local/bin/python3"]
     return options
