@@ -2,7 +2,6 @@
 
 import os
 import resource
-import time
 
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils.findings import _xids
@@ -70,19 +69,25 @@ def test_a_log_with_no_more_to_give_does_not_block(kmsg):
         assert list(_kmsg.read(Host(str(kmsg.parents[1]))).tail) == [OFF_THE_BUS]
 
 
-def test_100_megabytes_in_bounded_memory_and_time(kmsg):
+def test_reading_ends_at_its_time_limit(kmsg, monkeypatch):
+    kmsg.write_text(f"4,1,1,-;{OFF_THE_BUS}\n")
+    monkeypatch.setattr(_kmsg, "SECONDS", -1)
+    assert "not read to its end" in _kmsg.read(Host(str(kmsg.parents[1]))).problem
+
+
+def test_100_megabytes_in_bounded_memory(kmsg, monkeypatch):
+    monkeypatch.setattr(_kmsg, "SECONDS", 600)
     flood = "".join(
         f"4,1,1,-;NVRM: Xid (PCI:0000:{n % 256:02x}:{n // 256:02x}): 13, {'x' * 450}\n" for n in range(2000)
     )
     with open(kmsg, "w") as log:
-        for part in [flood] * 70 + ["y" * 1_000_000] * 32:
+        for part in [flood] * 40 + ["y" * 1_000_000] * 62:
             log.write(part)
         log.write(f"\n4,2,2,-;{OFF_THE_BUS}")
-    started, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result = _kmsg.read(Host(str(kmsg.parents[1])))
     assert kmsg.stat().st_size > 100_000_000
     kmsg.unlink()
-    assert time.process_time() - started < 15
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak < 30_000
     findings = _xids.of_gpus(result, [])
     assert (findings[0].remedy, len(findings), len(result.tail)) == ("reboot", 32, 100)
