@@ -14,7 +14,6 @@ from ..gpu import _driver_owner, _release_daemons
 from ..gpu._driver_owner import OPERATOR, UNKNOWN
 from ..gpu._probe import Probe
 from ..kube import _permissions
-from ..kube._client import ApiError
 from ..kube._objects import Json, labels_of
 from ..kube._permissions import Need
 from ..maintenance._step import StepContext
@@ -68,9 +67,7 @@ class Cleanup(Job):
         listed = {key: item for key, item in daemon_sets.items() if context.settings.removal_options().lists(item)}
         try:
             _permissions.prove(context.client, (Need("patch", "daemonsets.apps", i.namespace) for i in listed.values()))
-        except ApiError:
-            raise
-        except FleetError as error:
+        except _permissions.Denied as error:
             context.run.warnings.append(f"Listed DaemonSets cannot be stopped node by node. {error}")
         else:
             self.listed_daemons = list(listed)

@@ -13,6 +13,10 @@ from ._client import Client, concurrently
 from ._objects import NAMESPACE
 
 
+class Denied(FleetError):
+    """The API server has said that this identity lacks a permission."""
+
+
 class Need(NamedTuple):
     verb: str
     # As kubectl writes it: resource[.group][/subresource].
@@ -41,7 +45,7 @@ def prove(client: Client, wanted: Iterable[Need]) -> None:
     unique = list(dict.fromkeys(wanted))
     denied = [str(need) for need, allowed in zip(unique, concurrently(lambda n: may(client, n), unique)) if not allowed]
     if denied:
-        raise FleetError(
+        raise Denied(
             f"Your identity on {client.access.name} may not: {some(denied, 12)}.",
             "grant that; examples/rbac.yml lists all that the jobs need.",
         )

@@ -100,7 +100,7 @@ def refuse_if_held(catalog: Catalog, install: Install, options: Options) -> None
         _gitops.refuse_if_active(_helm_charts(catalog, install))
     for release in install.umbrellas:
         if release.key not in options.releases:
-            raise FleetError(
+            raise _gitops.Held(
                 f"The operator is part of release {release.key} (chart {release.chart}), which may hold other things.",
                 f"switch it off in that release's values, or remove it all: -e gpufleet_remove_releases={release.key}",
             )

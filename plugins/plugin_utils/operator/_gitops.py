@@ -20,6 +20,10 @@ _UNMANAGED = "helmcharts.helm.cattle.io/unmanaged"
 _UNSEEN = " It cannot be seen from this cluster, so then add -e gpufleet_gitops_suspended=true."
 
 
+class Held(FleetError):
+    """Something larger would put back what is to be removed, or would go with it."""
+
+
 def refuse_if_managed(catalog: Catalog, items: list[Item]) -> None:
     for item in items:
         _check_argo(catalog, item)
@@ -43,7 +47,7 @@ def refuse_if_active(charts: list[Item]) -> None:
         next_step = "switch it off: " + kubectl(f"-n {item.namespace} annotate helmchart {item.name} {_UNMANAGED}=true")
         if "k3s.cattle.io" in item.annotations.get("objectset.rio.cattle.io/owner-gvk", ""):
             next_step = f"take its file out of server/manifests on each server, and {next_step}"
-        raise FleetError(f"{item} would install its release again.", next_step)
+        raise Held(f"{item} would install its release again.", next_step)
 
 
 def _check_argo(catalog: Catalog, item: Item) -> None:
@@ -58,7 +62,7 @@ def _check_argo(catalog: Catalog, item: Item) -> None:
             return
     automated = [(app.object["spec"].get("syncPolicy") or {}).get("automated") for app in found]
     if not found or any(policy is not None and policy.get("enabled") is not False for policy in automated):
-        raise FleetError(
+        raise Held(
             f"{item} belongs to the Argo CD application {name}, which would put it back.",
             f"suspend it: argocd app set {name} --sync-policy none, and any application that manages that one."
             + ("" if found else _UNSEEN),
@@ -79,7 +83,7 @@ def _check_flux(catalog: Catalog, item: Item) -> None:
             continue
         found = _look_up(catalog, kind, group, plural, name, namespace)
         if not found or not found[0].object["spec"].get("suspend"):
-            raise FleetError(
+            raise Held(
                 f"{item} belongs to the Flux {kind} {namespace}/{name}, which would put it back.",
                 f"suspend it: flux suspend {kind.lower()} {name} -n {namespace}, and any Kustomization that applies it."
                 + ("" if found else _UNSEEN),

@@ -10,7 +10,6 @@ from ...module_utils._errors import FleetError
 from ..controller._text import some
 from ..gpu import _upgrade
 from ..kube import _permissions
-from ..kube._client import ApiError
 from ..kube._objects import Json
 from ..kube._permissions import Need, needs
 from ..maintenance import _record
@@ -34,9 +33,7 @@ def prove(catalog: Catalog, decision: Decision, nodes: list[Json], options: Opti
         )
     try:
         _permissions.prove(catalog.client, _needs(catalog, decision, options))
-    except ApiError:
-        raise
-    except FleetError as error:
+    except _permissions.Denied as error:
         raise FleetError(error.cause, GRANT) from None
 
 

@@ -20,6 +20,7 @@ from ..node import _nodes, _pods
 from . import _decision, _deletion, _footprint, _helm, _install, _node_marks, _preflight, _reinstall, _uninstall
 from ._catalog import Catalog, Item
 from ._decision import Decision, Options
+from ._gitops import Held
 from ._helm import Release
 from ._install import Install, Memory
 from ._outcome import Entry, Outcome, Reinstall
@@ -120,9 +121,7 @@ def _stays(catalog: Catalog, install: Install, options: Options, remaining: list
         notes.append("what is listed waits for the operator")
     try:
         _decision.refuse_if_held(catalog, install, options)
-    except ApiError:
-        raise
-    except FleetError as error:
+    except Held as error:
         notes.append(f"then its removal will be refused. {error}")
     kept = [Entry("Operator", "gpu-operator", "; ".join(notes))]
     return Outcome(**vars(install.describe()), kept=kept, reason=reason)
