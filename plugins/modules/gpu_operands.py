@@ -14,8 +14,8 @@ description:
     to end.
     The earlier values are recorded on the Node, and starting restores them exactly.
   - It fails rather than take the driver, the toolkit or the DRA plugin from under a pod that requests a GPU.
-  - It stops nothing while the operator is upgrading the node's driver.
     Run M(gpufleet.ops.node_drain) first.
+  - It stops nothing while the operator is upgrading the node's driver.
   - It neither cordons nor counts towards the budget; M(gpufleet.ops.node_maintenance) does both.
   - Starting does not wait for the GPUs; see M(gpufleet.ops.gpu_node_wait).
 extends_documentation_fragment:

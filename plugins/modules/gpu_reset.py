@@ -29,7 +29,7 @@ options:
     type: list
     elements: str
 notes:
-  - The reset gets 180 seconds, or O(smi_timeout) if that is more.
+  - The reset gets 180 seconds, or twice O(smi_timeout) if that is more.
 """
 
 EXAMPLES = r"""

@@ -38,7 +38,7 @@ options:
     type: list
     elements: str
 notes:
-  - A call that may reset a GPU gets 180 seconds, or O(smi_timeout) if that is more.
+  - A call that may reset a GPU gets 180 seconds, or twice O(smi_timeout) if that is more.
 """
 
 EXAMPLES = r"""

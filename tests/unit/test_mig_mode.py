@@ -1,6 +1,11 @@
 """mig_mode, mig_layout and gpu_reset, run in the stand-in node's sandbox."""
 
+from types import SimpleNamespace
+
 import pytest
+from ansible_collections.gpufleet.ops.plugins.module_utils._errors import Expired
+from ansible_collections.gpufleet.ops.plugins.module_utils.gpu import _quiesce, _reset, _smi, _smi_xml
+from ansible_collections.gpufleet.ops.plugins.module_utils.host._host import Host
 from lab.host import Gpu, mig
 
 HOPPER = {"name": "NVIDIA H100 80GB HBM3", "architecture": "Hopper"}
@@ -148,6 +153,7 @@ def test_a_killed_run_is_cleared_up_by_the_next(node, run_module):
         run_module(host, "mig_mode", {**OFF, **killer})
     assert (units(host), "nvidia_drm" in host.modules()) == (set(), False)
     # Even a run that has nothing else to do.
+    assert run_module(host, "mig_layout", {"profiles": {}}, check=True)["changed"]
     assert run_module(host, "mig_mode", ON)["changed"]
     assert (units(host), "nvidia_drm" in host.modules()) == ({PERSISTENCED, DCGM}, True)
 
@@ -268,3 +274,24 @@ def test_instances_in_use_are_kept_and_their_user_is_named(node, run_module):
     result = run_module(host, "mig_layout", {"profiles": {"3g.20gb": 2}})
     assert result["failed"] and not result["changed"] and "ml/train-0" in result["msg"]
     assert host.gpus()[0].mig_instances == 7
+
+
+@pytest.mark.parametrize("refusals", [0, 1])
+def test_a_reset_that_hangs_asks_for_a_reboot_at_any_try(node, monkeypatch, refusals):
+    """Outside the sandbox, to spare the wait. It starts no program, and pauses only persistence mode."""
+    host, calls = node(Gpu()), []
+    gpus = _smi_xml.parse(host.smi("-q", "-x")[1])
+    reading = _smi.Reading("ok", gpus=gpus)
+
+    def run(*arguments, timeout=None):
+        calls.append(arguments[0] if arguments[0] == "-r" else " ".join(arguments[-2:]))
+        if calls[-1] == "-r" and calls.count("-r") > refusals:
+            raise Expired("It did not end.")
+        return SimpleNamespace(ok=calls[-1] != "-r", code=255, output="In use by another client")
+
+    monkeypatch.setattr(_quiesce, "plan", lambda *_: [_quiesce.Pause(persistent=[gpus[0].pci_address])])
+
+    result = _reset.reset(Host(str(host.root)), SimpleNamespace(read=lambda: reading, run=run), None, False)
+
+    assert (result["changed"], result["reboot_required"], result["reason"]) == (True, True, "It did not end.")
+    assert calls == ["-r", *["-pm 0", "-r", "-pm 1"] * refusals]

@@ -61,7 +61,7 @@ def set_layout(
     with _quiesce.turn(host, smi, check_mode) as resumed:
         before, todo = _survey(host, smi, counts, names)
         if check_mode:
-            return _result(before, {**before, **{gpu.pci_address: counts for gpu in todo}}, bool(todo))
+            return _result(before, {**before, **{gpu.pci_address: counts for gpu in todo}}, bool(todo) or resumed)
         if not todo:
             return _result(before, before, resumed)
         said: dict[str, str] = {}

@@ -70,7 +70,10 @@ def _reset(host: Host, smi: Smi, names: Sequence[str] | None, check_mode: bool, 
     for pause in pauses:
         if not tried.ok:
             with _quiesce.paused(host, smi, pause) as refusal:
-                tried = attempt(smi, chosen)
+                try:
+                    tried = attempt(smi, chosen)
+                except Expired as error:
+                    return outcome(True, error.cause, ())
     after = smi.read()
     if not tried.ok:
         reason = f"The reset was refused: {excerpt(tried.output)} {refusal}".rstrip()
