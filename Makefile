@@ -14,7 +14,7 @@ PYTEST := .venv/bin/python -m pytest -p lab.no_skips
 PARALLEL = -n $(JOBS) --dist load --maxschedchunk 1
 LAB := PYTHONPATH=tests .venv/bin/python -m lab
 
-.PHONY: help demo test test-installs test-edges test-system test-vm test-faults test-guards test-packaging bench lint reference changelog lab-up lab-down tools system-packages vm-packages
+.PHONY: help demo test test-installs test-edges test-system test-vm test-faults test-guards test-packaging test-more bench lint reference changelog lab-up lab-down tools ansibles system-packages vm-packages
 
 help:
 	@echo "make demo            clean up a wedged cluster in the lab, reinstall the operator, and verify"
@@ -26,6 +26,7 @@ help:
 	@echo "make test-faults     try every kill point and API fault, and count those survived"
 	@echo "make test-guards     take out the code behind each safety promise, and see its test fail"
 	@echo "make test-packaging  install the collection, and run it on the oldest and the newest ansible-core"
+	@echo "make test-more       run test-packaging, test-installs, test-edges and test-system as one"
 	@echo "make bench           run the collection beside its peers, and print ratios (ARGS='drain roll' picks some)"
 	@echo "make lint            run ruff, mypy and ansible-lint"
 	@echo "make reference       write the manual's tables and the roles' files anew from the code"
@@ -35,11 +36,15 @@ help:
 
 $(VENV): requirements-dev.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r requirements-dev.txt
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check uv==0.13.15
+	.venv/bin/uv --quiet --cache-dir .tools/cache/uv pip install --python .venv/bin/python -r requirements-dev.txt
 	touch $@
 
 tools: $(VENV)
 	@.venv/bin/python -I tests/lab/tools.py
+
+ansibles: tools
+	@PYTHONPATH=tests .venv/bin/python -m lab.ansibles
 
 system-packages:
 	@.ci/install-packages openipmi ipmitool openssh-server openssh-client chromium prometheus
@@ -73,9 +78,12 @@ test-faults: tools
 test-guards: tools
 	$(PYTEST) $(PARALLEL) tests/guards $(ARGS)
 
-test-packaging: tools system-packages
-	PYTHONPATH=tests .venv/bin/python -m lab.ansibles
+test-packaging: ansibles system-packages
 	$(PYTEST) $(PARALLEL) tests/packaging $(ARGS)
+
+# One run, so that workers and API servers start once and no core waits for the last test of each kind.
+test-more: ansibles system-packages
+	$(PYTEST) $(PARALLEL) -m 'packaging or installs or edges or system' tests/packaging tests/integration tests/unit $(ARGS)
 
 bench: tools
 	PYTHONPATH=collections:tests .venv/bin/python -m benchmarks $(ARGS)

@@ -19,6 +19,7 @@ VERSIONS = ("oldest", "newest")
 # The last release of this bundle with awx.awx in it.
 _AWX_BUNDLE = "ansible==13.8.0"
 _PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check")
+_UV = (sys.executable, "-m", "uv", "--quiet", f"--cache-dir={tools.ROOT / 'cache' / 'uv'}")
 
 
 def programs(version: str) -> Path:
@@ -53,9 +54,9 @@ def awx_collection() -> Path:
 
 def _environment(name: str, python: Path, wanted: list[Path]) -> Path:
     def install(folder):
-        subprocess.run([python, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
         files = [f"--requirement={file}" for file in wanted]
-        subprocess.run([folder / "bin" / "python", *_PIP, "install", "--no-compile", *files], check=True)
+        subprocess.run([*_UV, "pip", "install", f"--python={folder}/bin/python", *files], check=True)
 
     return _made(name, f"{python} {[file.read_text() for file in wanted]}", install) / "bin"
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from integration.conftest import borrow_api_server, pytest_runtest_makereport, start_lab  # noqa: F401
 from lab import ansibles
 from lab.tools import CHECKOUT
 
@@ -46,6 +45,10 @@ class User:
 
     def install(self, source):
         self.run("ansible-galaxy", "collection", "install", source)
+
+
+def pytest_itemcollected(item):
+    item.add_marker("packaging")
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,15 @@
-"""Gives each test labs of its own, and shows their logs when it fails."""
+"""A pytest plugin that gives a test labs of its own, and shows their logs when it fails."""
 
 import json
 from contextlib import ExitStack, contextmanager
 
 import jsonschema
 import pytest
-from lab.api_server import ApiServer
-from lab.lab import Lab
-from lab.scenarios import SCENARIOS
-from lab.tools import CHECKOUT
+
+from .api_server import ApiServer
+from .lab import Lab
+from .scenarios import SCENARIOS
+from .tools import CHECKOUT
 
 # Stricter than shipped: a field that the schema does not describe is an error.
 _SCHEMA = json.loads(
