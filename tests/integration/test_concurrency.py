@@ -107,6 +107,7 @@ def test_a_job_that_died_on_another_machine_is_resumed_by_an_immediate_rerun(sta
     assert [lab.allocatable(name) for name in ("gpu-1", "gpu-2")] == [1, 1]
 
 
+@pytest.mark.edges
 def test_a_run_that_slept_through_a_takeover_does_not_act_when_it_wakes(start_lab):
     lab = start_lab(fleet(1))
 
@@ -143,6 +144,7 @@ def test_a_run_that_slept_through_a_takeover_does_not_act_when_it_wakes(start_la
     assert lab.log.reboots() == {"gpu-1": 1} and lab.cordoned() == set()
 
 
+@pytest.mark.edges
 def test_a_slot_that_is_lost_or_cannot_be_freed(start_lab):
     lab = start_lab(fleet(2))
 
@@ -176,6 +178,7 @@ def test_a_slot_that_is_lost_or_cannot_be_freed(start_lab):
     assert lab.cordoned() == {"gpu-1"}
 
 
+@pytest.mark.edges
 def test_a_node_that_is_released_after_the_plan_is_not_reported_as_finished(start_lab):
     lab = start_lab(fleet(1))
     stored.annotate(lab, "gpu-1", {stored.RECORD: '{"version": 1, "state": "failed", "job": "drain_reboot"}'})

@@ -87,6 +87,7 @@ def test_the_five_incidents_get_their_causes_and_the_printed_steps_cure_them(sta
     assert "A restart has not cured that." in by_name(result)["gpu-bare"]["summary"]
 
 
+@pytest.mark.edges
 def test_nodes_that_cannot_be_probed_and_text_that_looks_like_code(start_lab):
     mount = {"name": "data", "mountPath": f"/{HOSTILE}"}
     container = {"name": "main", "image": "lab/workload", "volumeMounts": [mount]}

@@ -38,6 +38,7 @@ def visit(lab, nodes):
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.edges
 def test_helpers_take_turns_under_a_quota_and_outlive_their_command(start_lab):
     names = [f"node-{number}" for number in range(5)]
     lab = start_lab(Scenario([Node(name) for name in names], operator=None))
@@ -68,6 +69,7 @@ def test_helpers_take_turns_under_a_quota_and_outlive_their_command(start_lab):
     assert lifetimes[60] == lifetimes[1800] and lifetimes[7200][1] > 7200
 
 
+@pytest.mark.edges
 def test_a_node_that_cannot_start_a_helper_blocks_only_itself(start_lab):
     lab = start_lab(fleet(dict.fromkeys(("no-image", "full-disk", "fine"), "eks")))
     lab.node("no-image").spec.pulls_fail = True

@@ -122,6 +122,7 @@ OWN_PLAY = """
 """
 
 
+@pytest.mark.edges
 def test_tasks_act_on_the_node_itself_and_a_pause_holds_the_next_one(start_lab):
     scenario = fleet({"gpu-1": "eks", "gpu-cos": "eks"})
     scenario.node("gpu-cos").host = replace(scenario.node("gpu-cos").host, python=False)

@@ -128,6 +128,7 @@ def test_from_localhost_a_node_that_kubectl_cordoned_is_rebooted_and_the_operato
     assert RECORD not in lab.api.get("Node", "gpu-1")["metadata"].get("annotations", {})
 
 
+@pytest.mark.edges
 def test_a_persons_maintenance_and_a_jobs_failure_are_safe_from_each_other(start_lab, run):
     lab = start_lab("healthy", nodes=2)
     failed = json.dumps({"version": 1, "state": "failed", "job": "mig_disable", "touched": True})

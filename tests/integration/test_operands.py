@@ -91,6 +91,7 @@ def test_orphan_workloads(start_lab):
     assert_second_run_changes_nothing(lab, "start", *names)
 
 
+@pytest.mark.edges
 def test_starting_first_evicts_survivors_with_the_usual_consent(start_lab):
     scenario = orphan_workloads()
     notebook = Workload("notebook", "gpu-orphan", "alice", holds_gpu=True, empty_dirs={"scratch": {}})
@@ -222,6 +223,7 @@ def test_every_kind_of_gpu_workload_and_exact_labels(start_lab):
     assert lab.log.reboots() == {}
 
 
+@pytest.mark.edges
 def test_gpu_node_wait_believes_nothing_from_before_the_change(start_lab, tmp_path):
     """Each node shows a GPU and GFD's labels that are left over, or is expected to show a GPU and has none."""
     waits_for = {

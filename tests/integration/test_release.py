@@ -1,5 +1,6 @@
 """Giving up nodes that a job left cordoned."""
 
+import pytest
 from lab import stored
 from lab.rolls import AT_ONCE, DRAIN_REBOOT, fleet, record, reports, statuses
 
@@ -41,6 +42,7 @@ def test_a_failed_node_holds_the_budget_until_its_slot_is_freed_and_is_then_hand
     assert {name: annotations(lab, name) for name in before} == before
 
 
+@pytest.mark.edges
 def test_a_node_is_not_released_from_a_live_run_or_while_its_reboot_may_still_happen(start_lab):
     scenario = fleet({"gpu-1": "eks"})
     scenario.node("gpu-1").ignores = ["graceful"]

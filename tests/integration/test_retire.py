@@ -19,6 +19,7 @@ def nodes_of(result):
     return {node["name"]: node for node in result.report["nodes"]}
 
 
+@pytest.mark.edges
 def test_a_support_bundle_has_what_the_vendor_asks_for_and_no_secret(start_lab):
     workloads = [Workload("train", "sick", "ml", gpus=1)]
     lab = start_lab(Scenario([gpu_node("sick", "eks", 2), gpu_node("down"), Node("cpu-1")], workloads=workloads))

@@ -7,6 +7,7 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 from lab import identities
 from lab.power import redfish
 from lab.scenario import Node, Scenario
@@ -79,6 +80,7 @@ def test_jobs_that_use_every_kind_of_credential_show_none(start_lab):
     assert_hidden(secrets, result, processes=processes, arguments=arguments.read_text(), cluster=cluster)
 
 
+@pytest.mark.edges
 def test_credentials_that_are_wrong_or_malformed_are_not_quoted(start_lab):
     """One host for each mistake, in a playbook of a user's own."""
     lab = start_lab(Scenario([gpu_node("gpu-1", "metal-redfish", driver="host")], operator=None))

@@ -120,6 +120,7 @@ def test_a_version_1_report_fits_the_shipped_schema():
     jsonschema.validate(sample("report"), json.loads((CHECKOUT / "docs" / "report.schema.json").read_text()))
 
 
+@pytest.mark.edges
 def test_jobs_leave_damaged_and_newer_data_as_it_is(start_lab):
     texts = {"gpu-damaged": '{"version": 1, "state": "act', "gpu-newer": '{"version": 2, "state": "active"}'}
     lab = start_lab(Scenario([*(gpu_node(name) for name in texts), Node("cpu-1")]))
