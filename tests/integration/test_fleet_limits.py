@@ -40,7 +40,8 @@ def test_a_lease_that_is_deleted_under_a_live_run_is_restored(start_lab):
 
     lab.api.patch("Namespace", "gpufleet", {"metadata": {"finalizers": ["example.com/hold"]}})
     lab.api.delete("Namespace", "gpufleet")
-    refused = start(lab, DRAIN_REBOOT, "gpu-2").wait()
+    # The shipped service account goes with the namespace.
+    refused = start(lab, DRAIN_REBOOT, "gpu-2", env={"KUBECONFIG": lab.kubeconfig("admin")}).wait()
 
     assert "namespace gpufleet is Terminating" in refused.report["errors"][0]["cause"]
     assert lab.cordoned() == {"gpu-1"}
