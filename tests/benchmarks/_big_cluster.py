@@ -6,7 +6,6 @@ straight to etcd: that takes seconds, where the API takes minutes.
 
 from __future__ import annotations
 
-import base64
 import uuid
 
 from lab import environment, workloads
@@ -34,9 +33,7 @@ class BigCluster(ControlPlane):
         return self
 
     def grow(self, nodes: int):
-        for number in range(self.size, nodes):
-            name = f"gpu-{number:04}"
-            self.server.ask_etcd("txn", success=[{"request_put": self._copy(*item, name)} for item in self._model])
+        self.server.copy(self._originals, _MODEL, [f"gpu-{number:04}" for number in range(self.size, nodes)])
         self.size = nodes
 
     def _make_model(self):
@@ -52,25 +49,7 @@ class BigCluster(ControlPlane):
             pod["metadata"]["ownerReferences"] = [{**owner, "controller": True}]
             made.append(self.api.create(pod))
             self.api.patch("Pod/status", name, status_patch(made[-1], RUNNING), "shop")
-        self._uids = {each["metadata"]["name"].encode(): each["metadata"]["uid"].encode() for each in made}
-        self._model = [*self._stored("minions"), *self._stored("pods")]
-
-    def _copy(self, key: bytes, value: bytes, node: str) -> dict:
-        """Protobuf stays valid when each string keeps its length."""
-        value = value.replace(self._uids[key.rpartition(b"/")[2]], str(uuid.uuid4()).encode())
-        return {
-            field: _encoded(data.replace(_MODEL.encode(), node.encode()))
-            for field, data in (("key", key), ("value", value))
-        }
-
-    def _stored(self, kind: str) -> list[tuple[bytes, bytes]]:
-        prefix = f"/registry/{kind}".encode()
-        found = self.server.ask_etcd("range", key=_encoded(prefix + b"/"), range_end=_encoded(prefix + b"0"))
-        return [(base64.b64decode(item["key"]), base64.b64decode(item["value"])) for item in found["kvs"]]
-
-
-def _encoded(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+        self._originals = made
 
 
 def _node() -> dict:

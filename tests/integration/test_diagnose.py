@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -137,17 +136,15 @@ def test_thousands_of_failed_pods_give_a_small_report_and_go_without_an_eviction
     parent = lab.api.create({"kind": "ConfigMap", "metadata": {"name": "flood", "namespace": "ml"}})["metadata"]
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "flood", "uid": parent["uid"], "controller": True}
     container = {"name": "main", "image": "lab/workload", "resources": {"limits": {"nvidia.com/mig-1g.5gb": 1}}}
-
-    def create(number):
-        metadata = {"name": f"flood-{number}", "namespace": "ml", "ownerReferences": [owner]}
-        lab.api.create({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": name, "containers": [container]}})
+    metadata = {"name": "flood-0000", "namespace": "ml", "ownerReferences": [owner]}
+    first = lab.api.create({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": name, "containers": [container]}})
 
     def failed():
         return sum(pod["status"].get("phase") == "Failed" for pod in lab.cluster.all("Pod"))
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(create, range(many)))
-    lab.wait_until(lambda: failed() == many, "the kubelet to refuse them", 300)
+    lab.wait_until(failed, "the kubelet to refuse it")
+    lab.control_plane.server.copy([first], "flood-0000", [f"flood-{number:04}" for number in range(1, many)])
+    lab.wait_until(lambda: failed() == many, "its copies", 300)
     lab.log.clear()
 
     play, peak = lab.start_play("playbooks/repair.yml", vars={"gpufleet_confirm": "lab"}), 0

@@ -7,6 +7,7 @@ import http.client
 import json
 import secrets
 import time
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -27,7 +28,8 @@ _LATE = (
     "services/specs/default/kubernetes",
 )
 _POLICY_REFRESH = 1.5
-_OPERATIONS_IN_A_TRANSACTION = 128
+# etcd takes 128 and 1.5 MiB, which that many Nodes exceed.
+_OPERATIONS_IN_A_TRANSACTION = 64
 
 
 class ApiServer:
@@ -78,20 +80,41 @@ class ApiServer:
             for key, value in first.items()
             if stored.get(key) != value
         ]
-        for start in range(0, len(changes), _OPERATIONS_IN_A_TRANSACTION):
-            self.ask_etcd("txn", success=changes[start : start + _OPERATIONS_IN_A_TRANSACTION])
+        self._change(changes)
         wait_until(lambda: self._groups() == self._first_groups, "the API server to forget its custom kinds")
         if any("admissionpolic" in key for key in added):
             time.sleep(_POLICY_REFRESH)
+
+    def copy(self, originals: list[dict], model: str, names: list[str]):
+        """Store those Nodes and Pods again for each name, in place of `model`. The API would take many times longer.
+
+        Protobuf stays valid while each string keeps its length, so each name is as long as `model`.
+        """
+        assert {len(name) for name in names} <= {len(model)}
+        for original in originals:
+            about = original["metadata"]
+            folder = "minions" if original["kind"] == "Node" else f"pods/{about['namespace']}"
+            key = f"/registry/{folder}/{about['name']}"
+            value = base64.b64decode(self._stored(key)[key])
+            changes = []
+            for name in names:
+                new = value.replace(about["uid"].encode(), str(uuid.uuid4()).encode())
+                new = base64.b64encode(new.replace(model.encode(), name.encode())).decode()
+                changes.append({"request_put": {"key": _encode(key.replace(model, name)), "value": new}})
+            self._change(changes)
+
+    def _change(self, changes: list[dict]):
+        for start in range(0, len(changes), _OPERATIONS_IN_A_TRANSACTION):
+            self._ask_etcd("txn", success=changes[start : start + _OPERATIONS_IN_A_TRANSACTION])
 
     def _groups(self) -> set[str]:
         return {group["name"] for group in self._api.request("GET", "/apis")["groups"]}
 
     def _stored(self, prefix="/registry/") -> dict[str, str]:
-        found = self.ask_etcd("range", key=_encode(prefix), range_end=_encode(prefix + "\U0010ffff"))
+        found = self._ask_etcd("range", key=_encode(prefix), range_end=_encode(prefix + "\U0010ffff"))
         return {base64.b64decode(each["key"]).decode(): each.get("value", "") for each in found.get("kvs", [])}
 
-    def ask_etcd(self, verb: str, **body) -> dict:
+    def _ask_etcd(self, verb: str, **body) -> dict:
         with closing(http.client.HTTPConnection(self.address, self._etcd_port, timeout=60)) as connection:
             connection.request("POST", f"/v3/kv/{verb}", json.dumps(body))
             response = connection.getresponse()
