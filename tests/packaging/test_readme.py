@@ -28,7 +28,7 @@ def test_every_command_but_makes_works_on_a_cluster(start_lab, tmp_path):
     lab = start_lab(healthy(1), admin=True)
     clone = copy_of_the_checkout(tmp_path / "clone")
     # The libraries are there already, and pip is kept from changing that.
-    env = {**lab.env, "PIP_NO_INDEX": "1", "PIP_DRY_RUN": "1"}
+    env = {**lab.play_env, "PIP_NO_INDEX": "1", "PIP_DRY_RUN": "1"}
 
     for command in COMMANDS:
         if command.startswith("export "):

@@ -85,7 +85,7 @@ class Guest:
         # fmt: on
         with open(self._logs / "console.log", "w") as console, open(self._logs / "qemu.log", "w") as errors:
             self._qemu = self._control_plane.processes.start(command, cwd=self._folder, stdout=console, stderr=errors)
-        _give_priority(self._qemu.pid)
+        give_priority(self._qemu.pid)
 
     def boots(self) -> list[str]:
         """What each boot so far has written to the console."""
@@ -195,8 +195,8 @@ class Guest:
                 archive.addfile(member, io.BytesIO(data))
 
 
-def _give_priority(pid: int):
-    """Let it have its core whatever runs beside it, if we may. Linux can weigh a session apart from its processes."""
+def give_priority(pid: int):
+    """Let it go first whatever runs beside it, if we may. Linux can weigh a session apart from its processes."""
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
         Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))

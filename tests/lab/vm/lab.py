@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 
 from ..lab import Lab
-from ..plays import Result
+from ..plays import Play, Result
 from ..pods import is_ready
 from ..scenario import Node, Scenario
-from .guest import PATIENCE, Guest
+from .guest import PATIENCE, Guest, give_priority
 
 NODE = "gpu-vm"
 NFD_LABEL = "feature.node.kubernetes.io/pci-10de.present"
@@ -25,6 +25,12 @@ class VmLab(Lab):
     def __init__(self, folder: Path):
         values = {section: {"enabled": False} for section in _OFF}
         super().__init__(Scenario([Node("cpu-1")], operator=values, node_grace=120), folder)
+
+    def start_play(self, *args, **options) -> Play:
+        """The guest uses CPU while it waits for a play, so a play must not wait for other tests."""
+        play = super().start_play(*args, **options)
+        give_priority(play.process.pid)
+        return play
 
     def wait_for_node(self, boot: int):
         """Wait until the guest is in that boot, and its kubelet has said so and is Ready."""
