@@ -6,7 +6,7 @@ import plain_objects
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller._wait import quiet
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _budget, _ledger
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _budget, _ledger, _quarantine
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import Record
 from lab import stored
 
@@ -163,3 +163,44 @@ def test_a_lease_that_cannot_be_read_gives_no_slot_and_is_left_as_it_is(text, wh
         _budget.take(cluster, "gpu-1", _budget.Request("drain_reboot", 1), quiet)
 
     assert cluster.lease["metadata"]["annotations"][stored.BUDGET] == text
+
+
+class Large(Cluster):
+    """Listing its Nodes takes so long that a heartbeat changes the Lease meanwhile, and so may `meanwhile`."""
+
+    def __init__(self, slots, meanwhile=None):
+        super().__init__(slots, {"gpu-1": record("failed")} if "gpu-1" in slots else {})
+        self.meanwhile, self.listings = meanwhile or {}, 0
+
+    def items(self, path, metadata_only):
+        nodes = [self.get(f"{path}/{name}") for name in self.records]
+        self.records.update(self.meanwhile)
+        self.listings += 1
+        return nodes
+
+    def update(self, path, change):
+        for _ in range(10):
+            before, patch = self.listings, change(self.lease)
+            if not patch or self.listings == before:
+                self.lease = patch or self.lease
+                return self.lease
+        raise FleetError("409 Conflict", "")
+
+
+def test_a_slow_count_of_quarantines_does_not_lose_to_every_heartbeat():
+    cluster = Large({"a": LIVE})
+
+    _budget.take(cluster, "gpu-1", _budget.Request("repair", 2, max_quarantined=1), quiet)
+
+    assert _ledger.read(cluster).slots["gpu-1"].is_mine
+
+
+@pytest.mark.parametrize("slots", [{}, {"gpu-1": FAILED}], ids=["a new slot", "the slot of a failed run"])
+def test_a_quarantine_that_came_and_left_the_lease_during_the_count_is_counted(slots):
+    cluster = Large(slots, meanwhile={"a": record("quarantined")})
+    before = _ledger.read(cluster).slots
+
+    with pytest.raises(_quarantine.LimitReached):
+        _budget.take(cluster, "gpu-1", _budget.Request("repair", 2, max_quarantined=1), quiet)
+
+    assert _ledger.read(cluster).slots == before

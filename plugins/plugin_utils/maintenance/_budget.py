@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from ...module_utils._errors import Expired, FleetError
 from ..controller import _process
@@ -65,9 +66,12 @@ def take(
 ) -> None:
     """Wait for the node's slot. `before_start` sees the ledger before each try, and may raise."""
     obstacle: str | None = None
+    earlier: Hold | None = None
+    # Kept across conflicts: a write that first lists every Node would lose to the other slots' heartbeats each time.
+    quarantined = cache(lambda: _quarantine.in_cluster(client))
 
     def edit(ledger: Ledger) -> None:
-        nonlocal obstacle
+        nonlocal obstacle, earlier
         before_start(ledger)
         if obstacle is None:  # A slot that a killed run has left would pass for a node that is out.
             _drop_abandoned(client, ledger.slots)
@@ -75,18 +79,30 @@ def take(
             _pause(client, ledger, node, request)
             or _obstacle(client, ledger.slots, node, request)
             or request.pace(ledger)
-            or _quarantine_obstacle(client, ledger, node, request)
+            or _quarantine_obstacle(client, ledger, node, request, quarantined)
         )
         if not obstacle:
-            earlier = ledger.slots.get(node, Hold())
-            slot = Hold(job=request.job, limit=request.limit or earlier.limit, group=request.group, until=earlier.until)
+            earlier = ledger.slots.get(node)
+            kept = earlier or Hold()
+            slot = Hold(job=request.job, limit=request.limit or kept.limit, group=request.group, until=kept.until)
             slot.may_quarantine = request.max_quarantined is not None
             slot.renew(client.now())
             ledger.slots[node] = slot
 
+    def give_back(ledger: Ledger) -> None:
+        if ledger.my_slot(node) and earlier:
+            ledger.slots[node] = earlier
+        elif ledger.my_slot(node):
+            del ledger.slots[node]
+
     def attempt() -> str | None:
+        quarantined.cache_clear()
         _ledger.change(client, edit)
-        return obstacle
+        # A whole turn may have ended in a quarantine between the count and the write.
+        if obstacle or request.max_quarantined is None or len(_quarantine.in_cluster(client)) <= len(quarantined()):
+            return obstacle
+        _ledger.change(client, give_back)
+        return attempt()
 
     try:
         wait_until(attempt, request.timeout, say=say, interval=0.3, next_step="let that run end, then run this again.")
@@ -233,14 +249,16 @@ def _obstacle(client: Client, slots: Slots, node: str, request: Request) -> str 
     )
 
 
-def _quarantine_obstacle(client: Client, ledger: Ledger, node: str, request: Request) -> str | None:
+def _quarantine_obstacle(
+    client: Client, ledger: Ledger, node: str, request: Request, quarantined: Callable[[], list[str]]
+) -> str | None:
     """The turns to wait for, where their quarantines and this one's together could pass the limit."""
     if request.max_quarantined is None:
         return None
-    quarantined = _quarantine.require_room(client, request.max_quarantined)
+    _quarantine.require_room(quarantined(), request.max_quarantined)
     live = live_slots(client, ledger.slots)
     at_risk = [name for name, slot in live.items() if slot.may_quarantine and name != node]
-    full = quarantined + len(at_risk) >= request.max_quarantined
+    full = len(quarantined()) + len(at_risk) >= request.max_quarantined
     return f"{some(at_risk)}, whose quarantine would reach gpufleet_max_quarantined" if full else None
 
 

@@ -24,12 +24,14 @@ def quarantined(nodes: list[Json]) -> list[str]:
     return [name_of(node) for node in nodes if (record := _record.peek(node)) and record.state == _record.QUARANTINED]
 
 
-def require_room(client: Client, limit: int) -> int:
-    """How many nodes are quarantined. Raises when that leaves room for no other."""
-    names = quarantined(client.items(NODES, metadata_only=True))
+def in_cluster(client: Client) -> list[str]:
+    return quarantined(client.items(NODES, metadata_only=True))
+
+
+def require_room(names: list[str], limit: int) -> None:
+    """Raise when those quarantined nodes leave room for no other."""
     if len(names) >= limit:
         raise no_room(names, limit)
-    return len(names)
 
 
 def no_room(names: list[str], limit: int) -> LimitReached:

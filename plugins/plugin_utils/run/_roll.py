@@ -239,7 +239,7 @@ class NodeRoll:
     def _within_quarantine_limit(self, error: Quarantine) -> FleetError:
         """For a quarantine that the plan did not foresee. Without room for it, the node fails and keeps its slot."""
         try:
-            _quarantine.require_room(self._client, self._run.max_quarantined)
+            _quarantine.require_room(_quarantine.in_cluster(self._client), self._run.max_quarantined)
         except _quarantine.LimitReached as limit:
             return FleetError(f"{error.cause} It stays cordoned and keeps its slot: {limit.cause}", limit.next_step)
         return error
