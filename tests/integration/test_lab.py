@@ -116,7 +116,9 @@ def test_what_an_install_makes_and_an_uninstall_leaves(start_lab):
     lab.wait_until(lambda: all(bool(find(each)) == each["leftByHelmUninstall"] for each in real["objects"]), "the same")
     lab.wait_until(lambda: not lab.pods(), "the pods to end")
     assert len(lab.api.list("CustomResourceDefinition")) == 5
-    assert sum(label.startswith(DEPLOY) for label in lab.labels("gpu-1")) == 9
+    assert (
+        sum(label.startswith(DEPLOY) for label in lab.labels("gpu-1")) == 11
+    )  # The record is older than client and nvsm.
     assert "nvidia.com/gpu.product" not in lab.labels("gpu-1")
 
 

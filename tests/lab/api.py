@@ -13,7 +13,7 @@ _KINDS = {
     "karpenter.sh/v1": "*NodeClaim",
     "v1": "*Node *Namespace *PersistentVolume Pod ConfigMap Secret Service ServiceAccount Event PersistentVolumeClaim "
     "ResourceQuota",
-    "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
+    "apps/v1": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
     "batch/v1": "Job",
     "policy/v1": "PodDisruptionBudget",
     "coordination.k8s.io/v1": "Lease",

@@ -37,6 +37,9 @@ class Kubelet:
         self.resources = {}
         # The ResourceSlices of its DRA plugins.
         self.slices = set()
+        self.had_mig_manager = False
+        # Of the driver pod that last loaded the modules.
+        self.driver_image = None
         self._restarted = False
         # Pods that ran in an earlier boot and may not be started again.
         self._cut_off = set()

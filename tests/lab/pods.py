@@ -50,6 +50,8 @@ class Program:
         self.unkillable = False
         self.holding = False
         self.sessions = set()
+        # What it has logged while it was running.
+        self.output = ""
         self._marks = {}
 
     @property

@@ -31,6 +31,9 @@ class Node:
     # No new pod gets its image, as behind a broken registry mirror.
     pulls_fail: bool = False
     gfd_labels_dropped: bool = False
+    # After a reboot or a reinstall, mig-manager starts this long after the device plugin, under its old state.
+    # math.inf holds it back until a test sets a number again.
+    mig_manager_seconds: float = 2.0
     # It stops at `pending`, or does not even notice its label.
     mig_manager_stuck: bool = False
     mig_manager_asleep: bool = False

@@ -62,7 +62,7 @@ class Streams:
         if not program or not program.state:
             return connection.respond(HTTPStatus.NOT_FOUND, "pod does not exist")
         if verb == "containerLogs":
-            return connection.respond(HTTPStatus.OK, program.state.message + "\n")
+            return connection.respond(HTTPStatus.OK, program.output or program.state.message + "\n")
         if verb != "exec" or not program.up:
             return connection.respond(HTTPStatus.INTERNAL_SERVER_ERROR, f'container not found ("{container}")')
         connection.program = program

@@ -5,13 +5,16 @@ from __future__ import annotations
 import time
 from collections import Counter
 
-from ..cluster import owner
+from ..cluster import labels_of, owner
 from ..host import mig
 from ..pods import RUNNING, SUCCEEDED, Program, crashing, gpu_request, initializing, role_of
 from .objects import DEPLOY, IMAGE
 from .operator import UPGRADE_ENABLED
 
 GPU = "nvidia.com/gpu"
+# A driver.version whose container crash-loops on every node.
+BAD_DRIVER = "999.99.99"
+_PAUSED = "paused-for-driver-upgrade"
 _MIG_EMPTY = (
     "error starting plugins: error getting plugins: unable to create plugins: error building device map: "
     "invalid MIG configuration: at least one device with migEnabled=true was not configured correctly"
@@ -52,6 +55,7 @@ class Operand(Program):
 
 class Driver(Operand):
     managed = False
+    paused = ()
 
     def wait(self):
         """The init container, driver-manager."""
@@ -68,6 +72,10 @@ class Driver(Operand):
             unseen = [each for each in node.running(Program) if each.holding and not gpu_request(each.pod)]
             if any(role_of(each.pod) == "gpu-workload" for each in unseen):
                 return crashing("Could not unload NVIDIA driver kernel modules, driver is in use", init=0)
+            if node.driver_image not in (None, self._image()) and (state := self._unload_other_version(live)):
+                return state
+        if self.paused:
+            node.api.patch("Node", node.name, {"metadata": {"labels": dict.fromkeys(self.paused, "true")}})
         if live["spec"].get("unschedulable") and live["metadata"].get("annotations", {}).get(UPGRADE_ENABLED) != "true":
             node.log.add("driver_manager", node.name, action="uncordon")
             node.api.patch("Node", node.name, {"spec": {"unschedulable": None}})
@@ -75,7 +83,10 @@ class Driver(Operand):
         return None
 
     def start(self):
-        image = self.pod["spec"]["containers"][0]["image"]
+        image = self._image()
+        if image.endswith(f":{BAD_DRIVER}"):
+            return crashing("make: *** [Makefile:115: modules] Error 2\nStopping NVIDIA persistence daemon...")
+        self.node.driver_image = image
         if image != IMAGE:  # Its tag is the ClusterPolicy's driver.version.
             self.node.host.set(driver_version=image.rpartition(":")[2])
         if not self.node.host.start_driver_container((self.namespace, self.name, self.uid)):
@@ -93,6 +104,22 @@ class Driver(Operand):
         self.node.log.add("driver_stopped", self.node.name, outcome=outcome)
         self.unkillable = outcome == "wedged"
         return True
+
+    def _image(self) -> str:
+        return self.pod["spec"]["containers"][0]["image"]
+
+    def _unload_other_version(self, live):
+        """Pause the other operands, wait for their pods to end, and unload the modules."""
+        node = self.node
+        if not self.paused:
+            running = [key for key, value in labels_of(live).items() if key.startswith(DEPLOY) and value == "true"]
+            self.paused = [key for key in running if key != DEPLOY + "driver"]
+            node.api.patch("Node", node.name, {"metadata": {"labels": dict.fromkeys(self.paused, _PAUSED)}})
+        if any(isinstance(each, Operand) and each is not self and not each.ended for each in node.programs.values()):
+            return initializing()
+        if node.host.stop_driver_container() != "unloaded":
+            return crashing("Could not unload NVIDIA driver kernel modules, driver is in use", init=0)
+        return None
 
     def _evict_gpu_pods(self):
         for each in self.node.running(Program):

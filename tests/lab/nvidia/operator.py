@@ -18,6 +18,7 @@ _COMPONENTS = (
     "dcgm-exporter",
     "node-status-exporter",
     "operator-validator",
+    "client",
 )
 
 
