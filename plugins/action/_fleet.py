@@ -21,15 +21,18 @@ class ActionModule(FleetAction):
 
     def act(self, args: Json) -> Json:
         _settings.refuse_unknown(self.variables.keys())
-        ledger = _ledger.read(self.client)
+        # All that can fail comes before the write, so that a failure never leaves the fleet paused or unpaused.
+        named, ledger = self.settings.is_by_name, _ledger.read(self.client)
+        nodes = self._nodes(named)
         changed = args["paused"] is not None and args["paused"] != bool(ledger.paused)
-        if changed and not self.check_mode:
+        if args["paused"] is not None and not self.check_mode:
             pause = Pause(int(self.client.now()), Person.of(self.variables), self.settings.reason[:200])
-            _ledger.change(self.client, lambda ledger: setattr(ledger, "paused", pause if args["paused"] else None))
-            ledger = _ledger.read(self.client)
-        named = self.settings.is_by_name
-        status = _status.of(self._nodes(named), ledger, self.client.now(), whole_history=named)
+            ledger.paused = (ledger.paused or pause) if args["paused"] else None
+            _ledger.set_pause(self.client, ledger.paused)
+        status = _status.of(nodes, ledger, self.client.now(), whole_history=named)
         show(f"\n{_words.text(status, self.client.access.name)}\n")
+        if args["paused"] is not None and (named or self.settings.node_selector):
+            show("A pause is for the whole cluster. Your selection only chose which nodes are listed above.\n")
         return {"changed": changed, "status": status}
 
     def _nodes(self, named: bool) -> list[Json]:

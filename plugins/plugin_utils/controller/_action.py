@@ -126,7 +126,9 @@ class FleetAction(ActionBase):
         host = HostRunner(self, self.variables, settings, self.client, name, own)
         try:
             with LiveNode(self.client, name, live_lines(name)) as node:
-                yield StepContext(node, host, settings, NodeReport(name, name))
+                work = StepContext(node, host, settings, NodeReport(name, name))
+                work.inside_job, work.ignores_errors = IN_TURN in self.variables, bool(self._task.ignore_errors)
+                yield work
         finally:
             with suppress(FleetError):  # A helper pod ends by itself within the hour.
                 if host.has_started_pod and name not in _budget.busy_elsewhere(self.client):

@@ -40,6 +40,8 @@ class Request:
     max_quarantined: int | None = None
     # What else the node waits for, once the budget has room.
     pace: Callable[[Ledger], str | None] = lambda ledger: None
+    # A pause holds up every request with a limit. This makes it hold up one without.
+    obeys_pause: bool = False
 
 
 def parse_share(value: object, name: str) -> tuple[int, bool]:
@@ -190,6 +192,7 @@ def sweep(client: Client) -> None:
 
     def edit(ledger: Ledger) -> None:
         _drop_abandoned(client, ledger.slots)
+        ledger.forget_old_rolls(client.now())
         ledger.runs = ledger.live_runs(client.now())
         ledger.runs.pop(_process.identity(), None)
         ledger.locks = {name: lock for name, lock in ledger.locks.items() if lock.is_live(client.now())}
@@ -216,8 +219,13 @@ def smallest_limit(own: int, live: Slots) -> int:
 
 
 def _pause(client: Client, ledger: Ledger, node: str, request: Request) -> str | None:
-    """The time limit counts from the start of the pause, or each node in turn would wait it out."""
-    if not ledger.paused or request.limit is None or node in ledger.slots:
+    """A pause also holds up a failed or interrupted node. Only one that this run is working on goes on.
+
+    The time limit counts from the start of the pause, or each node in turn would wait it out.
+    """
+    slot = ledger.my_slot(node)
+    is_under_way = slot is not None and slot.state == _record.ACTIVE
+    if not ledger.paused or is_under_way or (request.limit is None and not request.obeys_pause):
         return None
     if client.now() - ledger.paused.at > request.timeout:
         cause = f"No node starts during {ledger.paused}, {duration(client.now() - ledger.paused.at)} ago."

@@ -137,7 +137,7 @@ def _claimed(work: StepContext) -> Iterator[None]:
     _claim.refuse_quarantined(node.object, record)
     if not (record and record.state == ACTIVE):
         job = record.job if record and record.holds_slot else _BRIEFLY
-        _budget.take(node.client, node.name, _budget.Request(job, None), node.say)
+        _budget.take(node.client, node.name, _budget.Request(job, None, obeys_pause=True), node.say)
         _claim.claim(node, job, record.reason if record else "")
     try:
         with _turn.attend(work):

@@ -17,10 +17,10 @@ from ..controller._wait import Say, wait_until
 from ..kube._client import ApiError, Client
 from ..kube._objects import NAMESPACE, NODES, Json, annotations_of, name_of
 from ..node import _helper
-from . import _record
+from . import _pause_copy, _record
+from ._pause_copy import LEASES
 from ._runs import Pause, Running
 
-LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 _NAME = "gpufleet-budget"
 _LEASE = f"{LEASES}/{_NAME}"
 _KEY = "gpufleet.ops/budget"
@@ -34,6 +34,9 @@ _ENTRY = {
 _TOLD = {**dict.fromkeys(("at", "began", "heartbeat", "done", "left"), int), "by": {str: str}}
 _HEARTBEAT_EVERY = 10
 HEARTBEAT_LASTS = 60
+# An object's annotations may hold 256 KiB.
+_MOST_CHARACTERS = 200_000
+_ROLLS_LAST = 30 * 86400
 
 
 @dataclass
@@ -118,6 +121,16 @@ class Ledger:
         if replace(run, heartbeat=known.heartbeat) != known or run.heartbeat - known.heartbeat >= _HEARTBEAT_EVERY:
             self.runs[_process.identity()] = run
 
+    def forget_old_rolls(self, now: float) -> None:
+        self.rolls = {key: each for key, each in self.rolls.items() if now - each.get("at", now) <= _ROLLS_LAST}
+
+    def make_room(self) -> None:
+        """Drop the oldest notes of unfinished rolls until the rest fits. A full Lease would stop every job."""
+        for key in sorted((key for key in self.rolls if "at" in self.rolls[key]), key=lambda k: self.rolls[k]["at"]):
+            if len(self.dumps()) <= _MOST_CHARACTERS:
+                return
+            del self.rolls[key]
+
     def my_slot(self, node: str) -> Hold | None:
         slot = self.slots.get(node)
         return slot if slot and slot.is_mine else None
@@ -138,6 +151,7 @@ def change(client: Client, edit: Callable[[Ledger], object]) -> None:
         # An empty Lease is always filled, so that a run which restored it from older records has to look again.
         if ledger.dumps() == before and (stored or lease is None):
             return None
+        ledger.make_room()
         return {"metadata": {"annotations": {_KEY: ledger.dumps()}}}
 
     while client.update(_LEASE, patch) is None and patch(None):
@@ -147,6 +161,19 @@ def change(client: Client, edit: Callable[[Ledger], object]) -> None:
         except ApiError:
             refuse_terminating_namespace(client)
             raise
+
+
+def set_pause(client: Client, pause: Pause | None) -> None:
+    """Set or end the pause. Runs go by the ledger, so it is written last. A failure changes nothing."""
+    before = read(client).paused
+    refuse_terminating_namespace(client)
+    _pause_copy.write(client, pause)
+    try:
+        change(client, lambda ledger: setattr(ledger, "paused", pause))
+    except FleetError:
+        with suppress(FleetError):
+            _pause_copy.write(client, before)
+        raise
 
 
 def nodes_out(client: Client) -> dict[str, _record.Record]:
@@ -238,12 +265,11 @@ def _parse(lease: Json | None) -> Ledger | None:
 
 
 def _restored(client: Client) -> Ledger:
-    """A ledger from the Nodes' records, for a Lease that is new or was deleted.
+    """A ledger from the Nodes' records and the copy of the pause, for a Lease that is new or was deleted.
 
     A record does not know its run's budget, so no more nodes may go out until that run says so, or is seen to be dead.
     """
     out = nodes_out(client)
     now = int(client.now())
-    return Ledger(
-        {name: Hold(each.run, now * bool(each.run), each.job, each.state, len(out)) for name, each in out.items()}
-    )
+    slots = {name: Hold(each.run, now * bool(each.run), each.job, each.state, len(out)) for name, each in out.items()}
+    return Ledger(slots, paused=_pause_copy.read(client))

@@ -59,6 +59,9 @@ class StepContext:
     seen: Probe | None = None
     # Set by a step that gives up on a node which still serves GPUs. It is handed back, and is not done.
     shortfall: FleetError | None = None
+    # For a module: it is one of the user's tasks that a job runs, and its play goes on when it fails.
+    inside_job: bool = False
+    ignores_errors: bool = False
     _step_started: float = 0
 
     @property

@@ -48,6 +48,10 @@ def attend(work: StepContext) -> Iterator[None]:
     if record is None or record.state != ACTIVE:
         yield
         return
+    if work.inside_job and own_record(node):  # The job keeps the slot alive, and decides what a failure means.
+        node.held = True
+        yield
+        return
     # Long enough for the heartbeat of an earlier play on another machine to run out.
     _budget.take(node.client, node.name, _budget.Request(record.job, None, _ledger.HEARTBEAT_LASTS + 5), node.say)
     node.refresh()
@@ -61,9 +65,10 @@ def attend(work: StepContext) -> Iterator[None]:
         with _budget.heartbeat(node.client, node.name):
             yield
     except FleetError as error:
-        with suppress(FleetError):  # The host leaves its play, so others must not wait for it.
-            _budget.abandon(node.client, node.name)
-            _announce_failure(work, record.job, error)
+        if not work.ignores_errors:
+            with suppress(FleetError):  # The host leaves its play, so others must not wait for it.
+                _budget.abandon(node.client, node.name)
+                _announce_failure(work, record.job, error)
         raise
 
 
