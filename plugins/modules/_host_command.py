@@ -57,7 +57,7 @@ def run(host: Host, argv: list[str], timeout: int) -> dict[str, Any]:
 def main() -> None:
     own = {"argv": {"type": "list", "elements": "str", "required": True}, "timeout": {"type": "int", "required": True}}
     module = AnsibleModule(argument_spec={**NODE_OPTIONS, **own})
-    run_module(module, lambda host: run(host, module.params["argv"], module.params["timeout"]))
+    run_module(module, lambda host: run(host, module.params["argv"], module.params["timeout"]), verbatim=True)
 
 
 if __name__ == "__main__":

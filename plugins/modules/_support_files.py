@@ -53,9 +53,11 @@ from ..module_utils.host._host import NODE_OPTIONS, run_module
 def main() -> None:
     module = AnsibleModule({**NODE_OPTIONS, "timeout": {"type": "int", "required": True}}, supports_check_mode=True)
     params = module.params
+    # The files are packed. The controller redacts them.
     run_module(
         module,
         lambda host: collect(host, _smi.find(host, params["nvidia_smi"], params["smi_timeout"]), params["timeout"]),
+        verbatim=True,
     )
 
 

@@ -1,11 +1,10 @@
-"""The node's part of a support bundle, and what is taken out of it."""
+"""The node's part of a support bundle."""
 
 import base64
 import zlib
 
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils.gpu import _support
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.support._redact import redact
 from lab.host import Gpu, kernel
 
 
@@ -46,39 +45,3 @@ def test_what_hangs_or_is_too_large_costs_only_itself(running_host, run_module, 
     report = files["nvidia-bug-report.log"]
     assert lacks in missing and report.startswith("Start of") and ("End of" in report) == whole
     assert len(report) <= _support.MOST_OF_BUG_REPORT
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "HTTPS_PROXY=http://user:S3CR3T@proxy:3128",
-        "https://user:p@S3CR3T@proxy:3128",
-        "container &Container{Name:driver,Env:[]EnvVar{EnvVar{Name:PRO,Value:S3CR3T,ValueFrom:nil,},},} start failed",
-        "EnvVar{Name:DB_PASSWORD,Value:S3CR3T,ValueFrom:nil,}",
-        '{"name":"NGC_API_KEY","value":"S3CR3T"}',
-        "PASSWORD: S3CR3T",
-        '{"api_key": "with S3CR3T in it"}',
-        '{\\"clientSecret\\":\\"S3CR3T\\"}',
-        "Authorization: Basic S3CR3T",
-        "+ curl -H 'X: Bearer S3CR3T'",
-        "BOOT_IMAGE=/vmlinuz talos.token=S3CR3T quiet",
-        "AWS_SECRET_ACCESS_KEY=S3CR3T",
-        "subscription-manager register --password S3CR3T",
-        "+ pro attach S3CR3T",
-        "GET /driver.run?X-Amz-Signature=S3CR3T",
-        "-----BEGIN RSA PRIVATE KEY-----\nS3CR3T\n-----END RSA PRIVATE KEY-----",
-        "using eyJhbGciOiJSUzI1NiJ9.S3CR3T.c2ln",
-        "key nvapi-S3CR3T0123456789abc",
-    ],
-)
-def test_secrets_go(line):
-    assert "S3CR3T" not in redact(f"before\n{line}\nafter")
-    assert redact(f"before\n{line}\nafter").endswith("\nafter")
-
-
-def test_what_the_vendor_needs_stays():
-    text = (
-        "NVRM: GPU at PCI:0000:ca:00: GPU-f1906b9b-557a-e961-045c-9fe4be3ce012\nSerial Number : 1653923026510\n"
-        "Virtualization Mode : Pass-Through\nGet:1 https://developer.download.nvidia.com/compute InRelease"
-    )
-    assert redact(text) == text

@@ -13,6 +13,7 @@ import zlib
 from typing import Any
 
 from .._errors import FleetError
+from .._redact import redact
 from ..host._host import Host
 from . import _identity, _kmsg, _owner, _pci, _smi
 from ._smi import Smi
@@ -100,4 +101,4 @@ def _bug_report(host: Host, timeout: int, safely: bool) -> tuple[bytes, str]:
         return bytes(data[:MOST_OF_BUG_REPORT]), f"all after {MOST_OF_BUG_REPORT // _MIB} MiB"
     if result.timed_out:
         return bytes(data), f"all that came after its {timeout} s"
-    return bytes(data), "" if data else f"it wrote nothing: {result.output[-200:]}"
+    return bytes(data), "" if data else f"it wrote nothing: {redact(result.output)[-200:]}"

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from .._errors import Expired, FleetError
+from .._redact import redact_data
 from ._files import DRAFT_SUFFIX
 from ._program import Result, run_program
 
@@ -184,16 +185,19 @@ class Host:
         return result
 
 
-def run_module(module: AnsibleModule, work: Callable[[Host], Mapping[str, Any]]) -> None:
-    """The failure boundary of a node-side module: exit with what `work` returns, or fail with what it raises."""
+def run_module(module: AnsibleModule, work: Callable[[Host], Mapping[str, Any]], verbatim: bool = False) -> None:
+    """The failure boundary of a node-side module: exit with what `work` returns, or fail with what it raises.
+
+    The result quotes the node's logs, programs and config files, so it is redacted unless it is wanted `verbatim`.
+    """
     root = module.params["host_root"]
     try:
         if not os.path.isdir(root):
             raise FleetError(f"host_root {root} is not a folder.", "Set it to where the node's root is mounted.")
         result = work(Host(root))
     except FleetError as error:
-        module.fail_json(msg=str(error), cause=error.cause, next_step=error.next_step, **error.details)
+        module.fail_json(msg=str(error), cause=error.cause, next_step=error.next_step, **redact_data(error.details))
     except OSError as error:
         module.fail_json(msg=f"{error}. Next: check that the task runs as root, and that host_root is the node's root.")
     else:
-        module.exit_json(**result)
+        module.exit_json(**(result if verbatim else redact_data(dict(result))))

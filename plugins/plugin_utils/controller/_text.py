@@ -7,17 +7,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from ...module_utils._redact import redact
+
 # Control characters other than the newline, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Spell out whatever could steer a terminal. Text from a cluster is not trusted."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
+    """Make a text safe to show: take its secrets out, and spell out whatever could steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], redact(text))
 
 
 def one_line(text: object, limit: int = 400) -> str:
-    line = " ".join(str(text).split())
+    """Quote a text in a message. Its secrets go first, while its lines are still whole."""
+    line = " ".join(redact(str(text)).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...module_utils._errors import Expired, FleetError, Unreachable
+from ...module_utils._redact import redact_data
 from ...module_utils.findings._catalog import codes_with
 from ...module_utils.findings._kind import Trait
 from ..controller._commands import command, find_the_cause
@@ -141,7 +142,7 @@ def _save(work: StepContext, diagnosis: Diagnosis) -> None:
     evidence = {"node": work.node.name, "time": timestamp(time.time()), **diagnosis.as_dict()}
     evidence["probe"] = work.seen and work.seen.result
     try:
-        write_whole(file, json.dumps(evidence, indent=1))
+        write_whole(file, json.dumps(redact_data(evidence), indent=1))
     except OSError as error:
         raise FleetError(f"The evidence cannot be saved: {error}.", "make room in gpufleet_report_dir.") from None
     work.node.say(f"saved {file}")

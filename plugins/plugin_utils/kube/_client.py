@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from ...module_utils._errors import FleetError
+from ...module_utils._redact import redact
 from ..controller._text import one_line
 from . import _credentials, _kubeconfig
 from ._objects import Json, timestamp
@@ -103,8 +104,9 @@ class Client:
             ) from None
 
     def text(self, path: str, **query: Any) -> str:
-        """A plain answer, such as a log. It is asked for once, since it comes from a kubelet that may be down."""
-        return self._read(self._open("GET", path, None, "*/*", query, read_timeout=10)).decode(errors="replace")
+        """A log, redacted. It is asked for once, since it comes from a kubelet that may be down."""
+        data = self._read(self._open("GET", path, None, "*/*", query, read_timeout=10))
+        return redact(data.decode(errors="replace"))
 
     def get(self, path: str) -> Json | None:
         return self._unless((404,), "GET", path)

@@ -51,7 +51,7 @@ def current(source: object, issue: Issuer, rejected: Issued | None = None) -> Is
         fcntl.flock(lock, fcntl.LOCK_EX)
 
         def keep(issued: Issued) -> Issued:
-            write_whole(file, json.dumps(asdict(issued)), mode=0o600)
+            write_whole(file, json.dumps(asdict(issued)))
             return issued
 
         if not file.exists():

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._redact import redact
 from ..kube._client import Client
 from ..kube._objects import NAMESPACE, PODS, Json, annotations_of, condition, epoch, labels_of, owners_of, pods_in
 from ._nodes import DEPLOY, is_gpu_resource, quantity
@@ -301,7 +302,7 @@ def _trouble(status: Json) -> str:
         waiting = (entry.get("state") or {}).get("waiting")
         if waiting and waiting.get("reason") != "PodInitializing":
             last = (entry.get("lastState") or {}).get("terminated") or {}
-            message = last.get("message") or waiting.get("message") or ""
+            message = redact(last.get("message") or waiting.get("message") or "")
             return f"{entry['name']}: {waiting.get('reason', 'waiting')} {message[:200]}".strip()
     return ""
 
@@ -313,7 +314,7 @@ def _stall(status: Json) -> Stall | None:
         if entry.get("ready") or state.get("terminated", {}).get("exitCode") == 0:
             continue
         now = state.get("waiting") or state.get("terminated") or {}
-        message = (last.get("message") or now.get("message") or "")[:1000]
+        message = redact(last.get("message") or now.get("message") or "")[:1000]
         started = epoch(state.get("running", {}).get("startedAt"))
         return Stall(
             entry["name"], now.get("reason", ""), message, entry.get("restartCount", 0), entry in inits, started

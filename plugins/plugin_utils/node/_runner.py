@@ -17,6 +17,7 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import connection_loader
 
 from ...module_utils._errors import FleetError, Unreachable
+from ...module_utils._redact import redact
 from ..controller._play import ANSIBLE
 from ..controller._text import one_line
 from ..kube._client import Client
@@ -82,7 +83,7 @@ class HostRunner:
         if result.get("rc") in _KILLED:
             raise Unreachable(f"{module} was killed on {self._node} before it answered.", sent=True)
         if "module_stdout" in result:
-            output = one_line(str(result.get("module_stderr") or result["module_stdout"])[-300:])
+            output = one_line(redact(str(result.get("module_stderr") or result["module_stdout"]))[-300:])
             raise FleetError(
                 f"{module} gave no result on {self._node}: {output or result.get('msg')}",
                 "check that the helper image, or the host, has Python 3.9 or later.",

@@ -40,7 +40,7 @@ def save(install: Install, listed: list[Release], folder: Path) -> Memory:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, text in _files(install, releases, folder).items():
-            write_whole(folder / name, text, 0o600)
+            write_whole(folder / name, text)
     except OSError as error:
         raise FleetError(
             f"What a reinstall needs cannot be saved in {folder}: {error.strerror}.",

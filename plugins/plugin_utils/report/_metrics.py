@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ...module_utils._errors import FleetError
+from ...module_utils._redact import redact
 from ...module_utils.findings._hardware import Hardware
 from ..controller._files import write_whole
 from ._model import NodeReport
@@ -28,7 +29,8 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 def write(path: str, reports: list[NodeReport], success: bool) -> None:
     try:
-        write_whole(Path(path).expanduser(), render(reports, success, time.time()))
+        # A node exporter runs as another user.
+        write_whole(Path(path).expanduser(), render(reports, success, time.time()), mode=0o666)
     except OSError as error:
         raise FleetError(f"No metrics were written to gpufleet_metrics_file: {error}.") from None
 
@@ -55,5 +57,5 @@ def _of_node(report: NodeReport) -> Iterator[Sample]:
 
 
 def _labels(labels: Mapping[str, str | None]) -> str:
-    pairs = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in labels.items() if value)
+    pairs = ",".join(f'{name}="{redact(value).translate(_ESCAPES)}"' for name, value in labels.items() if value)
     return f"{{{pairs}}}" if pairs else ""

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils._errors import FleetError
+from ...module_utils._redact import redact_data
 from ...module_utils.findings._finding import REMEDIES
 from ..controller import _serial
 from ..controller._files import write_whole
@@ -97,7 +98,7 @@ def compile_report(run: Run, job: Job, settings: Settings) -> Json:
     operator = run.operator
     gone = bool(operator and operator.operator_removed and (run.confirmed or not operator.removed))
     base = Path(run.report_dir, run.id)
-    return {
+    report = {
         "schema_version": _model.SCHEMA_VERSION,
         "run": run.id,
         "job": run.job,
@@ -119,6 +120,7 @@ def compile_report(run: Run, job: Job, settings: Settings) -> Json:
         "files": {"json": f"{base}.json", "html": f"{base}.html"},
         "nodes": _serial.dump(reports),
     }
+    return dict(redact_data(report))
 
 
 def write_files(report: Json) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...module_utils._errors import FleetError
+from ...module_utils._redact import redact, redact_data
 from ..controller import _serial
 from ..controller._files import write_whole
 from ..controller._text import one_line
@@ -23,7 +24,6 @@ from ..maintenance._history import HISTORY
 from ..node import _nodes, _pods
 from ..node._runner import HostRunner
 from ..report._model import NodeReport
-from ._redact import redact
 
 _MOST_LOGS, _LOG_LINES, _LOG_BYTES = 40, 2000, 512 * 1024
 _MOST_EVENTS = 1000
@@ -53,25 +53,16 @@ def write(path: Path, client: Client, node: Json, host: HostRunner | None, timeo
         "missing": contents.missing,
     }
     files = {
-        "summary.json": json.dumps(_redacted(summary), indent=1),
+        "summary.json": json.dumps(redact_data(summary), indent=1),
         "repairs.json": annotations_of(node).get(HISTORY),
     }
     files.update({name: redact(text) for name, text in contents.files.items()})
     try:
-        write_whole(path, _archive(path.name.removesuffix(".tar.gz"), files), 0o600)
+        write_whole(path, _archive(path.name.removesuffix(".tar.gz"), files))
     except OSError as error:
         raise FleetError(f"The support bundle cannot be saved: {error}.", "make room in gpufleet_report_dir.") from None
     report.support_bundles.append(str(path))
     report.warnings += [f"Its support bundle lacks {one_line(gap, 200).rstrip('.')}." for gap in contents.missing[:3]]
-
-
-def _redacted(value: object) -> object:
-    """Text by text, so that it stays JSON."""
-    if isinstance(value, dict):
-        return {key: _redacted(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_redacted(inner) for inner in value]
-    return redact(value) if isinstance(value, str) else value
 
 
 def _instance_id(node: Json) -> str | None:
