@@ -47,7 +47,8 @@ ansibles: tools
 	@PYTHONPATH=tests .venv/bin/python -m lab.ansibles
 
 system-packages:
-	@.ci/install-packages openipmi ipmitool openssh-server openssh-client chromium prometheus
+	@.ci/install-packages openipmi ipmitool openssh-server openssh-client chromium \
+		prometheus prometheus-alertmanager prometheus-pushgateway curl
 
 vm-packages:
 	@.ci/install-packages qemu-system-x86 mmdebstrap e2fsprogs socat openssh-client

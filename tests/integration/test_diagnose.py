@@ -56,7 +56,7 @@ def test_the_five_incidents_get_their_causes_and_the_printed_steps_cure_them(sta
     }
     for name, (code, job) in expected.items():
         assert (nodes[name]["cause"]["code"], nodes[name]["status"]) == (code, "unhealthy")
-        assert f"ansible-playbook playbooks/{job}.yml -e gpufleet_nodes={name}\n" in result.output
+        assert f"ansible-playbook playbooks/{job}.yml -e gpufleet_nodes={name} -e gpufleet_kubeconfig=" in result.output
     assert re.findall(r"^(gpu-\w+) +unhealthy", result.output, re.M) == list(expected)
     assert {name: node["cause"] for name, node in nodes.items() if name not in expected} == {
         "gpu-1": None,

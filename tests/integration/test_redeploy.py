@@ -61,6 +61,6 @@ def test_teardown_reinstall_with_another_driver_and_verify(start_lab, repository
     assert (lab.log.reboots(), lab.cordoned()) == ({"only": 1}, set())
     assert lab.allocatable("only") == 1 and lab.labels("only")["nvidia.com/cuda.driver-version.full"] == DRIVER
     lab.wait_until(lambda: lab.statuses(app="web") == ["Running"], "the workload to return")
-    assert "helm install gpus nvidia/gpu-operator --version v26.3.3" in output
+    assert "--kube-context=lab install gpus nvidia/gpu-operator --version v26.3.3" in output
     reports = "".join(file.read_text() for file in clone.glob("gpufleet-reports/lab/*") if file.is_file())
     assert "install.sh" in reports and "hunter2" not in reports + output

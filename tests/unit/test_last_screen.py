@@ -8,7 +8,7 @@ import shlex
 import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller import _commands, _invocation, _serial
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller import _awx, _commands, _invocation, _serial
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.report import _terminal
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
 
@@ -19,6 +19,7 @@ NAMES = [f"ip-10-0-{number // 200}-{number % 200}.eu-west-1.compute.internal" fo
 @pytest.fixture(autouse=True)
 def no_invocation(monkeypatch):
     monkeypatch.setattr(_commands, "_current", _commands.Invocation())
+    monkeypatch.setenv("KUBECONFIG", "/nowhere")
     for name in [name for name in os.environ if name.startswith("K8S_AUTH_")]:
         monkeypatch.delenv(name)
 
@@ -67,6 +68,86 @@ def test_a_cluster_that_the_environment_chose_is_named_since_kubectl_does_not_re
 
     assert _commands.kubectl("version") == "kubectl --kubeconfig=/k --context=prod version"
     assert variables_of(_commands.command("diagnose")) == {"gpufleet_kubeconfig": "/k", "gpufleet_context": "prod"}
+
+
+def kubeconfig(path, context):
+    entries = {
+        "contexts": [{"name": context, "context": {"cluster": context}}],
+        "clusters": [{"name": context, "cluster": {"server": f"https://{context}.invalid"}}],
+    }
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"current-context": context, **entries}))
+    return str(path)
+
+
+def test_a_cluster_that_the_variable_kubeconfig_chose_is_named(monkeypatch, tmp_path):
+    file = kubeconfig(tmp_path / "prod.yml", "prod")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KUBECONFIG", "prod.yml")
+    run_with()
+
+    assert variables_of(_commands.command("diagnose")) == {"gpufleet_kubeconfig": file, "gpufleet_context": "prod"}
+    assert _commands.kubectl("version") == f"kubectl --kubeconfig={file} --context=prod version"
+    assert _commands.helm(["list"]) == f"helm --kubeconfig={file} --kube-context=prod list"
+
+
+def test_several_kubeconfigs_are_named_in_the_only_way_that_kubectl_takes(monkeypatch, tmp_path):
+    files = f"{kubeconfig(tmp_path / 'a', 'prod')}:{kubeconfig(tmp_path / 'b', 'test')}"
+    monkeypatch.setenv("KUBECONFIG", files)
+    run_with()
+
+    assert _commands.kubectl("version") == f"KUBECONFIG={files} kubectl --context=prod version"
+
+
+def test_the_current_context_of_the_default_kubeconfig_is_named(monkeypatch, tmp_path):
+    kubeconfig(tmp_path / ".kube" / "config", "prod")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBECONFIG")
+    run_with()
+
+    assert variables_of(_commands.command("diagnose")) == {"gpufleet_context": "prod"}
+
+
+def test_a_kubeconfig_that_the_run_did_not_use_is_not_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", kubeconfig(tmp_path / "other", "other"))
+    run_with(host="https://api.invalid", api_key=SECRET)
+
+    assert _commands.kubectl("version") == "kubectl --server=https://api.invalid version"
+
+
+@pytest.mark.parametrize(
+    ("template", "job", "expected"),
+    [
+        ("gpufleet diagnose", "repair", "launch 'gpufleet repair with approval' with gpufleet_nodes=a,b"),
+        ("eu prod drain_reboot", "diagnose", "launch 'eu prod diagnose' with gpufleet_nodes=a,b"),
+        ("Nightly check", "repair", "launch your template for repair with gpufleet_nodes=a,b"),
+    ],
+)
+def test_under_awx_a_next_step_names_a_template_and_its_answers(template, job, expected):
+    run_with({"inventory": ["/runner/inventory/hosts"]}, {"awx_job_template_name": template}, kubeconfig="/runner/k")
+
+    assert _commands.command(job, ["a", "b"]) == expected
+    assert "/runner" not in _commands.kubectl("version")
+
+
+def test_under_awx_advice_names_answers_and_no_options():
+    advice = {"next_step": "add -e gpufleet_a=x -e gpufleet_b=y,z -e gpufleet_c=1", "warnings": ["grep -e x"]}
+    assert _commands.as_advised(advice) == advice
+
+    run_with(extra={"awx_job_template_name": "gpufleet repair"})
+
+    expected = "add the answer gpufleet_a=x and gpufleet_b=y,z and gpufleet_c=1"
+    assert _commands.as_advised(advice) == {**advice, "next_step": expected}
+
+
+def test_awx_gets_every_word_in_events_that_it_does_not_cut():
+    text = f"PLAN\n\n  evicts:  {', '.join(NAMES)}\nnext: gpufleet_nodes={','.join(NAMES)}"
+
+    events = _awx.events(text)
+
+    assert events[:2] == ["PLAN", ""] and events[2].startswith("  evicts:  ip-")
+    assert max(map(len, events)) <= 1000
+    assert "".join("".join(events).split()) == "".join(text.split())
 
 
 @pytest.mark.parametrize(

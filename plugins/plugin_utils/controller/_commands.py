@@ -5,11 +5,15 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from . import _awx
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Invocation:
     files: Sequence[str] = ()
     ansible: Sequence[str] = ()
     kubectl: Sequence[str] = ()
+    # Set under AWX, where a person launches a template and pastes no ansible-playbook command.
+    awx: _awx.Launch | None = None
 
 
 # Helm's names for kubectl's options, where they differ.
@@ -35,9 +41,11 @@ def use(invocation: Invocation) -> None:
 
 def command(job: str, nodes: Iterable[str] = ()) -> str:
     """The line that runs a job, as this copy is called: by path in a clone, and by name once installed."""
+    selection = ",".join(nodes)
+    if _current.awx:
+        return _current.awx.of(job, selection)
     in_clone = (Path(__file__).resolve().parents[3] / "cleanup.yml").exists()
     playbook = f"playbooks/{job}.yml" if in_clone else f"gpufleet.ops.{job}"
-    selection = ",".join(nodes)
     chosen = extra_vars({"gpufleet_nodes": selection}) if selection else []
     return shlex.join(["ansible-playbook", playbook, *_current.files, *chosen, *_current.ansible])
 
@@ -47,13 +55,38 @@ def find_the_cause(node: str) -> str:
     return f"find the cause: {command('diagnose', [node])}"
 
 
+def is_awx() -> bool:
+    return _current.awx is not None
+
+
+def as_advised(value: Any) -> Any:
+    """A text, or each text of a report, with its advice in the form that this run's user can follow."""
+    if not _current.awx:
+        return value
+    if isinstance(value, dict):
+        return {key: as_advised(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [as_advised(inner) for inner in value]
+    return _awx.reworded(value) if isinstance(value, str) else value
+
+
 def kubectl(arguments: str) -> str:
-    return shlex.join(["kubectl", *_current.kubectl]) + f" {arguments}"
+    return f"{_program('kubectl', {})} {arguments}"
 
 
 def helm(arguments: Iterable[str]) -> str:
-    options = (option.partition("=") for option in _current.kubectl)
-    return shlex.join(["helm", *(f"{_HELM.get(flag, flag)}={value}" for flag, _equals, value in options), *arguments])
+    return f"{_program('helm', _HELM)} {shlex.join(arguments)}"
+
+
+def _program(name: str, own_flags: Mapping[str, str]) -> str:
+    """The program with the options that choose the cluster. Only KUBECONFIG can name several files."""
+    environment, options = "", []
+    for flag, _equals, value in (option.partition("=") for option in _current.kubectl):
+        if flag == "--kubeconfig" and os.pathsep in value:
+            environment = f"KUBECONFIG={shlex.quote(value)} "
+        else:
+            options.append(f"{own_flags.get(flag, flag)}={value}")
+    return environment + shlex.join([name, *options])
 
 
 def extra_vars(values: Mapping[str, object]) -> list[str]:

@@ -6,11 +6,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ansible import constants
 
-from ..kube._kubeconfig import CONNECTION_ENVIRONMENT, CONNECTION_VARIABLES
+from ...module_utils._errors import FleetError
+from ..kube._kubeconfig import CONNECTION_ENVIRONMENT, CONNECTION_VARIABLES, resolve
+from ._awx import TEMPLATE, Launch
 from ._commands import Invocation, extra_vars
 
 # Settings that say how nodes and machines are reached.
@@ -38,9 +41,10 @@ def describe(
     options: Mapping[str, Any], connection: Mapping[str, Any], extra: Mapping[str, Any], read: Callable[[str], Any]
 ) -> Invocation:
     """From the parsed command line, the connection options in use, the extra variables, and a reader of their files."""
-    cluster = {name: connection.get(name) or os.environ.get(CONNECTION_ENVIRONMENT[name]) for name in _KUBECTL}
-    used = {**connection, **cluster}
+    used = {**connection, **_cluster(connection)}
     reach = {name: value for name, value in used.items() if name != "api_key" and _can_be_shown(value)}
+    if TEMPLATE in extra:
+        reach.pop("kubeconfig", None)  # AWX deletes the job's files.
     variables = {CONNECTION_VARIABLES[name]: value for name, value in reach.items()}
     variables.update({name: extra[name] for name in _WAYS_IN if _can_be_shown(extra.get(name))})
     hidden = {*_SECRETS, *(name for name in (*CONNECTION_VARIABLES.values(), *_WAYS_IN) if name not in variables)}
@@ -55,7 +59,20 @@ def describe(
         files=[argument for file in files for argument in ("-e", file)],
         ansible=[*_ansible_options(options), *extra_vars(variables)],
         kubectl=[f"{flag}={reach[name]}" for name, flag in _KUBECTL.items() if name in reach],
+        awx=Launch(str(extra[TEMPLATE])) if TEMPLATE in extra else None,
     )
+
+
+def _cluster(connection: Mapping[str, Any]) -> dict[str, Any]:
+    """The kubeconfig, context and host in use. Another terminal may have another KUBECONFIG or current context."""
+    cluster = {name: connection.get(name) or os.environ.get(CONNECTION_ENVIRONMENT[name]) for name in _KUBECTL}
+    with suppress(FleetError):  # A task that needs the cluster reports this itself.
+        access = resolve(connection)
+        cluster["context"] = cluster["context"] or access.context
+        if access.context and not cluster["kubeconfig"]:
+            files = filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep))
+            cluster["kubeconfig"] = os.pathsep.join(os.path.abspath(os.path.expanduser(file)) for file in files)
+    return cluster
 
 
 def _can_be_shown(value: Any) -> bool:
