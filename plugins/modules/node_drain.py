@@ -11,10 +11,10 @@ version_added: 0.1.0
 author: gpufleet.ops contributors (@gpufleet)
 description:
   - Evicts pods concurrently, waits for disruption budgets, and catches pods that arrive late.
-  - It fails before evicting any pod when one has a disk-backed C(emptyDir) or no controller, unless that loss is
+  - It fails before evicting any pod when one has data in an C(emptyDir) or no controller, unless that loss is
     allowed, or when a dry run of any eviction is denied.
-  - It follows C(gpufleet_wait_for_budgets), C(gpufleet_protect_pods) and C(gpufleet_when_busy). With C(skip), it fails
-    on a busy node.
+  - It follows C(gpufleet_wait_for_budgets), C(gpufleet_protect_pods) and C(gpufleet_when_busy). It fails on a node
+    with a distributed job, a Job on a GPU or a protected pod, unless C(gpufleet_when_busy) is C(evict) or C(wait).
   - The node must be cordoned, as M(gpufleet.ops.node_maintenance) does. Pods of DaemonSets and static pods stay.
   - With O(scope=all), so does the successor of an evicted pod that tolerates the cordon or names its node.
 extends_documentation_fragment:
@@ -50,7 +50,7 @@ options:
     default: true
   wait_for_jobs:
     description:
-      - Seconds that running Jobs and distributed jobs get to finish first.
+      - Seconds that running Jobs and distributed jobs get to finish. Then they are evicted.
       - Falls back to C(gpufleet_wait_for_jobs), or 0.
     type: int
   timeout:

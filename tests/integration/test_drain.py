@@ -147,12 +147,17 @@ def test_blockers_are_named_in_check_mode_and_spare_their_node_until_consent(sta
         assert text in " ".join(checked.output.split())
     assert checked.rc == 2
     assert not lab.log.find(("cordon", "pod_deleting", "reboot"))
-    flags = sorted(set(re.findall(r"gpufleet_allow_\w+=[\w,/*-]+", checked.output)))
-    assert flags == ["gpufleet_allow_emptydir_loss=alice", "gpufleet_allow_unmanaged_pods=mount-s3"]
+    assert [each["kind"] for each in reports(checked)["free"]["blockers"]] == ["work"]
+    flags = sorted(set(re.findall(r"gpufleet_(?:allow_\w+=[\w,/*-]+|when_busy=evict)", checked.output)))
+    assert flags == [
+        "gpufleet_allow_emptydir_loss=alice",
+        "gpufleet_allow_unmanaged_pods=mount-s3",
+        "gpufleet_when_busy=evict",
+    ]
 
     grace_ended = epoch(lab.pods(app="wedged")[0]["metadata"]["deletionTimestamp"])
     lab.wait_until(lambda: time.time() > grace_ended + _drain.STUCK_AFTER, "the pod to count as stuck")
-    result = lab.play(DRAIN_REBOOT, f"-e{flags[1]}", vars={**AT_ONCE, "gpufleet_drain_timeout": 10})
+    result = lab.play(DRAIN_REBOOT, f"-e{flags[1]}", f"-e{flags[2]}", vars={**AT_ONCE, "gpufleet_drain_timeout": 10})
 
     nodes, blocked = reports(result), {**blocked, "scratch": "emptydir"}
     expected = {**dict.fromkeys(blocked, "blocked"), "free": "done", "bare": "done", "gives-up": "failed"}

@@ -32,7 +32,9 @@ def _pod_spec(workload: Workload) -> dict:
         "name": "main",
         "image": "lab/workload",
         "resources": {"limits": {"nvidia.com/gpu": workload.gpus} if workload.gpus else {}},
-        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in workload.empty_dirs],
+        "volumeMounts": [
+            {"name": name, "mountPath": "/dev/shm" if name == "shm" else f"/{name}"} for name in workload.empty_dirs
+        ],
     }
     return {
         "containers": [container],

@@ -1,5 +1,6 @@
 """The order of a roll, and the moment at which its window closes."""
 
+import time
 from datetime import datetime
 
 import pytest
@@ -80,10 +81,41 @@ def test_the_last_start(text, moment):
     assert _moment.resolve("until", _moment.checked("until", text), NOW) == datetime.fromisoformat(moment)
 
 
-def test_a_time_without_a_zone_is_the_next_on_the_controllers_clock():
-    moment = _moment.resolve("until", "05:00", NOW)
+BERLIN = {
+    "two minutes late": ("05:00", "2026-06-10T05:02+02:00", "2026-06-10T05:00+02:00"),
+    "to the second": ("05:00", "2026-06-10T05:00+02:00", "2026-06-10T05:00+02:00"),
+    "six hours late": ("05:00", "2026-06-10T11:00+02:00", "2026-06-10T05:00+02:00"),
+    "more than that": ("05:00", "2026-06-10T11:01+02:00", "2026-06-11T05:00+02:00"),
+    "closed before midnight": ("23:30", "2026-06-11T00:10+02:00", "2026-06-10T23:30+02:00"),
+    "closed at midnight": ("00:00", "2026-06-11T00:10+02:00", "2026-06-11T00:00+02:00"),
+    "open until midnight": ("24:00", "2026-06-10T22:00+02:00", "2026-06-11T00:00+02:00"),
+    "24:00, closed": ("24:00", "2026-06-11T00:10+02:00", "2026-06-11T00:00+02:00"),
+    "the end of a day": ("2026-06-10 24:00", "2026-06-01T00:00+02:00", "2026-06-11T00:00+02:00"),
+    "a time that the clocks skip": ("02:30", "2026-03-28T22:00+01:00", "2026-03-29T03:00+02:00"),
+    "just after they skipped it": ("02:30", "2026-03-29T03:05+02:00", "2026-03-29T03:00+02:00"),
+    "that time with its date": ("2026-03-29T02:30", "2026-03-01T00:00+01:00", "2026-03-29T03:00+02:00"),
+    "a time that comes twice": ("02:30", "2026-10-24T22:00+02:00", "2026-10-25T02:30+02:00"),
+    "between the two": ("02:30", "2026-10-25T02:10+01:00", "2026-10-25T02:30+02:00"),
+    "six hours in a short night": ("23:00", "2026-03-29T05:30+02:00", "2026-03-28T23:00+01:00"),
+    "six hours in a long night": ("23:00", "2026-10-25T04:30+01:00", "2026-10-25T23:00+01:00"),
+}
 
-    assert datetime.fromtimestamp(moment.timestamp()).hour == 5 and 0 < moment.timestamp() - NOW <= 25 * 3600
+
+@pytest.fixture
+def controller_in():
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda zone: (patch.setenv("TZ", zone), time.tzset())
+    time.tzset()
+
+
+@pytest.mark.parametrize(("controller", "typed"), [("Europe/Berlin", ""), ("Pacific/Auckland", " Europe/Berlin")])
+@pytest.mark.parametrize(("text", "now", "moment"), BERLIN.values(), ids=BERLIN)
+def test_a_window_that_has_just_closed_stays_closed(controller_in, controller, typed, text, now, moment):
+    controller_in(controller)
+
+    found = _moment.resolve("until", text + typed, datetime.fromisoformat(now).timestamp())
+
+    assert found.isoformat(timespec="minutes") == moment
 
 
 @pytest.mark.parametrize(
@@ -91,6 +123,8 @@ def test_a_time_without_a_zone_is_the_next_on_the_controllers_clock():
     [
         (yaml.safe_load("17:30"), "YAML reads 17:30 as that number.*'17:30 UTC'"),
         ("600", "has no unit"),
+        (yaml.safe_load("24:00"), "YAML reads 24:00 as that number"),
+        ("24:30", "give a time such as"),
         ("25:00", "give a time such as"),
         ("05:00 IST", "Europe/Berlin"),
         ("13pm", "give a time such as"),

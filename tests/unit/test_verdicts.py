@@ -110,7 +110,9 @@ FILTERS = {
     "bare with emptyDir, only data allowed": (pod(None, scratch=DISK), DATA, "unmanaged"),
     "bare with emptyDir, both": (pod(None, scratch=DISK), {**FORCE, **DATA}, "evicted"),
     # From here on, kubectl differs or has no such case.
-    "emptyDir in memory": (pod(scratch=MEMORY), {}, "evicted"),
+    "emptyDir in memory": (pod(scratch=MEMORY), {}, "emptydir"),
+    "emptyDir in memory, allowed": (pod(scratch=MEMORY), DATA, "evicted"),
+    "huge pages": (pod(scratch={"medium": "HugePages-2Mi"}), {}, "evicted"),
     "the operator's controller": (pod(scratch=DISK, **OPERATOR), {}, "evicted"),
     "a bare pod with the operator's label": (pod(None, scratch=DISK, **OPERATOR), {}, "emptydir+unmanaged"),
     "orphaned operand": (pod("DaemonSet/gone", scratch=DISK, spec=OPERAND), {}, "stays"),
@@ -170,6 +172,39 @@ def test_a_blocker_names_pod_owner_volume_mount_path_and_size_limit():
         "ml/pod-1 (ReplicaSet/web) would lose emptyDir work (at /work, size limit 20Gi)"
     ]
     assert _blockers.next_steps(blockers)[0].endswith("-e gpufleet_allow_emptydir_loss=ml")
+
+
+@pytest.mark.parametrize(
+    ("name", "paths", "limit", "holds_work"),
+    [
+        ("work", ["/work"], "64Gi", True),
+        ("tokens", ["/data/tokens"], None, True),
+        ("tmp", ["/tmp"], None, True),
+        ("runs", ["/runs"], None, True),
+        ("etcd", ["/etcd-data"], None, True),
+        ("shm", ["/dev/shm", "/checkpoints"], None, True),
+        ("dshm", ["/dev/shm"], "64Gi", False),
+        ("cache", ["/dev/shm/"], None, False),
+        ("unused", [], None, False),
+        ("istio-envoy", ["/etc/istio/proxy"], None, False),
+        ("workload-socket", ["/var/run/secrets/workload-spiffe-uds"], None, False),
+        ("linkerd-identity-end-entity", ["/var/run/linkerd/identity/end-entity"], None, False),
+        ("vault-secrets", ["/vault/secrets"], None, False),
+        ("home-sidecar", ["/home/vault"], None, False),
+        ("consul-connect-inject-data", ["/consul/connect-inject"], None, False),
+        ("dapr-unix-domain-socket", ["/tmp/dapr"], None, False),
+        ("config-out", ["/etc/prometheus/config_out"], None, False),
+        ("tls-certs", ["/opt/app/ssl"], None, False),
+        ("strimzi-tmp", ["/tmp"], "5Mi", False),
+    ],
+)
+def test_memory_needs_consent_only_where_it_may_hold_work(name, paths, limit, holds_work):
+    container = {"name": "main", "volumeMounts": [{"name": name, "mountPath": path} for path in paths]}
+    volume = {"name": name, "emptyDir": {**MEMORY, "sizeLimit": limit}}
+
+    blockers = judge(pod(spec={"containers": [container], "volumes": [volume]})).blockers
+
+    assert [f"would lose emptyDir {name} (in memory, at /" in each.summary for each in blockers] == [True] * holds_work
 
 
 TWO = [budget(2, 1, 2), budget(2, 1, 2, "other")]

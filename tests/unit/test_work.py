@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.drain import _verdicts, _work
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.drain import _blockers, _verdicts, _work
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.drain._context import ClusterLists, DrainContext
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.node import _pods
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options import _settings
@@ -83,6 +83,65 @@ def test_protected_pods(annotations, selector, expected):
 def test_a_selector_that_cannot_be_read_is_refused(selector):
     with pytest.raises(FleetError, match=r"gpufleet_protect_pods has the term .* Next: give a label selector"):
         settings(protect_pods=selector)
+
+
+GPU_JOB = pod("Job", requests_gpu=True)
+REFUSALS = {
+    "a distributed job": (pod(labels=RAY), "drain_reboot", {}, "is part of Ray cluster ml/tune"),
+    "a protected pod": (pod(annotations=KARPENTER), "cleanup", {}, "is marked not to be disrupted"),
+    "a Job on a GPU": (GPU_JOB, "mig_configure", {}, "is running a job on a GPU"),
+    "a Job that only holds one": (pod("Job", uid="holder"), "stop_operands", {}, "is running a job on a GPU"),
+    "a workflow's step on a GPU": (pod("Workflow", requests_gpu=True), "mig_disable", {}, "is running a job on a GPU"),
+    "in a module": (GPU_JOB, "", {}, "is running a job on a GPU"),
+    "a Job with no GPU": (pod("Job"), "drain_reboot", {}, ""),
+    "a Job that has not started": (replace(GPU_JOB, phase="Pending"), "drain_reboot", {}, ""),
+    "a Job that is ending": (replace(GPU_JOB, deadline=1), "drain_reboot", {}, ""),
+    "a service on a GPU": (pod("ReplicaSet", requests_gpu=True), "drain_reboot", {}, ""),
+    "repair evicts": (GPU_JOB, "repair", {}, ""),
+    "maintain skips": (GPU_JOB, "maintain", {}, ""),
+    "repair, told to refuse": (GPU_JOB, "repair", {"when_busy": "refuse"}, "is running a job on a GPU"),
+    "with consent": (GPU_JOB, "drain_reboot", {"when_busy": "evict"}, ""),
+    "waited for": (GPU_JOB, "drain_reboot", {"when_busy": "wait"}, ""),
+    "a job that was given its time": (pod(labels=RAY), "drain_reboot", {"wait_for_jobs": "2h"}, ""),
+    "that time is no consent for a protected pod": (
+        pod("Job", annotations=KARPENTER),
+        "drain_reboot",
+        {"wait_for_jobs": "2h"},
+        "is marked not to be disrupted",
+    ),
+}
+
+
+@pytest.mark.parametrize(("member", "job", "given", "why"), REFUSALS.values(), ids=REFUSALS)
+def test_work_blocks_its_node_by_default(member, job, given, why):
+    rules = settings(**given).for_job(job).rules("all", ["holder"])
+
+    blockers = _verdicts.judge([member], rules, DrainContext(None, ClusterLists())).blockers
+
+    assert [each.summary for each in blockers] == [f"ml/pod-1 ({member.owner}) {why}"] * bool(why)
+
+
+@pytest.mark.parametrize(("when_busy", "blocks"), [("refuse", True), ("skip", False), ("wait", False)])
+def test_work_that_arrives_just_before_the_reboot_is_refused_too(when_busy, blocks):
+    rules = settings(when_busy=when_busy).rules("all").at_once()
+
+    assert bool(_verdicts.judge([GPU_JOB], rules, DrainContext(None, ClusterLists())).blockers) == blocks
+
+
+def test_one_line_has_every_flag_that_consents():
+    bare = pod(None, annotations=KARPENTER)
+    blockers = _verdicts.judge([bare], settings().rules("all"), DrainContext(None, ClusterLists())).blockers
+
+    assert _blockers.next_steps(blockers) == [
+        "run this again once that work has ended, or add -e gpufleet_when_busy=wait to wait for it.",
+        "if the pods' owners agree to the loss, add -e gpufleet_allow_unmanaged_pods=ml -e gpufleet_when_busy=evict",
+    ]
+
+
+def test_a_job_on_a_gpu_makes_its_node_busy():
+    work = _verdicts.work_on([GPU_JOB], settings().rules("gpu"), DrainContext(None, ClusterLists()))
+
+    assert (work.busy, str(work)) == (True, "Job ml/train")
 
 
 def test_only_what_the_drain_would_evict_makes_a_node_busy():

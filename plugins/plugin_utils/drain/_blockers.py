@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, fields
 from ...module_utils._errors import FleetError
 from ..controller._text import some
 from ..kube._objects import Json
+from ._work import EVICT
 
 # Blocker kind: the option that consents to it.
-CONSENTS = {"emptydir": "allow_emptydir_loss", "unmanaged": "allow_unmanaged_pods"}
+CONSENTS = {"emptydir": "allow_emptydir_loss", "unmanaged": "allow_unmanaged_pods", "work": "when_busy"}
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,14 @@ class Blocked(FleetError):
 
 
 class Busy(Blocked):
-    """The node runs work that the user wants left alone."""
+    """The node runs work that may not be cut short."""
 
 
 def next_steps(blockers: list[Blocker]) -> list[str]:
     """What would lift these blockers, with consent as flags that can be pasted."""
-    steps = list(dict.fromkeys(blocker.next_step for blocker in blockers if blocker.kind not in CONSENTS))
-    wanted = {
-        option: ",".join(sorted({str(blocker.namespace) for blocker in blockers if blocker.kind == kind}))
-        for kind, option in CONSENTS.items()
-    }
-    flags = [f"-e gpufleet_{option}={value}" for option, value in wanted.items() if value]
+    steps = list(dict.fromkeys(blocker.next_step for blocker in blockers if blocker.next_step))
+    flags = []
+    for kind, option in CONSENTS.items():
+        if namespaces := sorted({str(blocker.namespace) for blocker in blockers if blocker.kind == kind}):
+            flags.append(f"-e gpufleet_{option}={EVICT if kind == 'work' else ','.join(namespaces)}")
     return [*steps, f"if the pods' owners agree to the loss, add {' '.join(flags)}"] if flags else steps

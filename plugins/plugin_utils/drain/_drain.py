@@ -126,10 +126,8 @@ class _Drain:
         self._hold_others_until = 0.0
 
     def let_work_end(self) -> None:
-        """Before any eviction: give jobs their time, and wait for or refuse the work that must not be cut."""
+        """Before any eviction: give jobs their time, and wait for the work that must not be cut."""
         node, rules = self._node, self._rules
-        if rules.when_busy == _work.SKIP and (busy := self._busy()):
-            raise Busy(node.name, list(map(_verdicts.busy_blocker, busy)))
         if rules.wait_for_jobs:
             with suppress(Expired):  # The limit is how long the jobs are given, so the drain goes on.
                 node.wait(self._running_jobs, rules.wait_for_jobs)
@@ -150,15 +148,16 @@ class _Drain:
         """The pods that may yet end by themselves. On a node that is not Ready, nobody would report that."""
         return self._judge().evict if _nodes.is_ready(self._node.object) else []
 
-    def _busy(self) -> list[Pod]:
-        return [pod for pod in self._working() if _work.makes_busy(pod, self._rules.protect_pods)]
+    def _busy(self, pods: list[Pod]) -> list[Pod]:
+        return [pod for pod in pods if _verdicts.makes_busy(pod, self._rules, self._context)]
 
     def _running_jobs(self) -> str | None:
         jobs = dict.fromkeys(filter(None, map(_work.job_of, self._working())))
         return f"Jobs to finish: {some(jobs)}" if jobs else None
 
     def _busy_work(self) -> str | None:
-        work = dict.fromkeys(str(_work.cut_short_with(pod, self._rules.protect_pods)) for pod in self._busy())
+        busy = self._busy(self._working())
+        work = dict.fromkeys(str(_work.cut_short_with(pod, self._rules.protect_pods)) for pod in busy)
         return f"work to end: {some(work)}" if work else None
 
     def _advance(self) -> str | None:
@@ -169,6 +168,8 @@ class _Drain:
         running = [pod for pod in waiting if not pod.finished]
         for uid in self._in_doubt.keys() - {pod.uid for pod in waiting}:
             self._note(self._in_doubt[uid], None)
+        if self._rules.when_busy == _work.WAIT and (work := self._busy_work()):  # It came after the wait for such work.
+            return work
         # No pod is lost for a drain that may never finish.
         if not self._evictions and (obstacle := self._await_budgets(verdicts) or self._rehearse(running)):
             return obstacle
@@ -183,9 +184,13 @@ class _Drain:
         return f"{count(finished, 'finished pod')} to be deleted" if finished else None
 
     def _judge(self) -> Verdicts:
-        verdicts = _verdicts.judge(self._node.pods(), self._rules, self._context)
-        if any(blocker.kind != "budget" for blocker in verdicts.blockers):
-            raise Blocked(self._node.name, verdicts.blockers)
+        node, rules = self._node, self._rules
+        verdicts = _verdicts.judge(node.pods(), rules, self._context)
+        kinds = {blocker.kind for blocker in verdicts.blockers} - {"budget"}
+        if kinds:
+            raise (Busy if "work" in kinds else Blocked)(node.name, verdicts.blockers)
+        if rules.when_busy == _work.SKIP and _nodes.is_ready(node.object) and (busy := self._busy(verdicts.evict)):
+            raise Busy(node.name, [_verdicts.busy_blocker(pod, rules) for pod in busy])
         return verdicts
 
     def _await_budgets(self, verdicts: Verdicts) -> str:

@@ -42,8 +42,8 @@ class Rules:
     stopped_daemons: frozenset[str] = frozenset()
 
     def at_once(self) -> Rules:
-        """The same, giving no work any time to end."""
-        return replace(self, wait_for_jobs=0, when_busy=_work.EVICT)
+        """The same, giving no work any time to end. Work that was refused is still refused."""
+        return replace(self, wait_for_jobs=0, when_busy=_work.REFUSE if self.when_busy == _work.REFUSE else _work.EVICT)
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ def judge(pods: list[Pod], rules: Rules, context: DrainContext) -> Verdicts:
         verdicts.evict.append(pod)
         if pod.live:
             verdicts.blockers.extend(_losses(pod, rules))
+            if _is_refused(pod, rules, context):
+                verdicts.blockers.append(busy_blocker(pod, rules))
             _judge_budgets(pod, rules, context, verdicts)
             _judge_return(pod, rules, verdicts)
     return verdicts
@@ -79,18 +81,27 @@ def judge(pods: list[Pod], rules: Rules, context: DrainContext) -> Verdicts:
 
 def work_on(pods: list[Pod], rules: Rules, context: DrainContext) -> Work:
     """What a drain would cut short, of one node's pods."""
-    leaving = judge([pod for pod in pods if _work.makes_busy(pod, rules.protect_pods)], rules, context).evict
+    leaving = judge([pod for pod in pods if makes_busy(pod, rules, context)], rules, context).evict
     gangs = {gang: pod.node for pod in leaving if (gang := _work.gang_of(pod))}
+    jobs = {_work.job_of(pod) for pod in leaving if not _work.gang_of(pod) and _is_gpu_job(pod, rules, context)}
     return Work(
         [replace(gang, nodes=sorted({gangs[gang], *context.nodes_of(gang)})) for gang in sorted(gangs)],
         [pod.key for pod in leaving if _work.is_protected(pod, rules.protect_pods)],
+        sorted(filter(None, jobs)),
     )
 
 
-def busy_blocker(pod: Pod) -> Blocker:
-    gang = _work.gang_of(pod)
-    next_step = "run this again once that work has ended, or add -e gpufleet_when_busy=evict."
-    return _blocker("work", pod, f"is part of {gang.key}" if gang else "is protected", next_step)
+def makes_busy(pod: Pod, rules: Rules, context: DrainContext) -> bool:
+    return bool(_work.gang_of(pod)) or _work.is_protected(pod, rules.protect_pods) or _is_gpu_job(pod, rules, context)
+
+
+def busy_blocker(pod: Pod, rules: Rules) -> Blocker:
+    if _work.is_protected(pod, rules.protect_pods):
+        why = "is marked not to be disrupted"
+    else:
+        why = f"is part of {gang.key}" if (gang := _work.gang_of(pod)) else "is running a job on a GPU"
+    next_step = "run this again once that work has ended, or add -e gpufleet_when_busy=wait to wait for it."
+    return _blocker("work", pod, why, next_step)
 
 
 def denied_blocker(pod: Pod, refusal: Refusal) -> Blocker:
@@ -128,6 +139,17 @@ def _uses_gpu(pod: Pod, rules: Rules, context: DrainContext) -> bool:
     return pod.requests_gpu or pod.uid in rules.holders or context.claims_gpu(pod)
 
 
+def _is_gpu_job(pod: Pod, rules: Rules, context: DrainContext) -> bool:
+    return pod.phase == "Running" and bool(_work.job_of(pod)) and _uses_gpu(pod, rules, context)
+
+
+def _is_refused(pod: Pod, rules: Rules, context: DrainContext) -> bool:
+    """Whoever gives jobs a time to finish has agreed to their eviction after it, but not to a protected pod's."""
+    if rules.when_busy != _work.REFUSE:
+        return False
+    return _work.is_protected(pod, rules.protect_pods) if rules.wait_for_jobs else makes_busy(pod, rules, context)
+
+
 def _stays(pod: Pod, context: DrainContext) -> bool:
     if pod.mirror:
         return True
@@ -161,7 +183,7 @@ def _losses(pod: Pod, rules: Rules) -> list[Blocker]:
         for volume in pod.scratch:
             where = f"at {some(volume['mount_paths'])}" if volume["mount_paths"] else "not mounted"
             limit = f"size limit {volume['size_limit']}" if volume["size_limit"] else "no size limit"
-            summary = f"would lose emptyDir {volume['volume']} ({where}, {limit})"
+            summary = f"would lose emptyDir {volume['volume']} ({'in memory, ' * volume['in_memory']}{where}, {limit})"
             found.append(_blocker("emptydir", pod, summary, "", **volume))
     # A DaemonSet's pod gets this far only when its DaemonSet is gone.
     if pod.owner_kind in ("", "DaemonSet") and not _allowed(pod, rules.allow_unmanaged_pods):
@@ -200,7 +222,7 @@ def _judge_budgets(pod: Pod, rules: Rules, context: DrainContext, verdicts: Verd
         verdicts.warnings.append(f"{blocker.summary}; the drain will wait for {lifter.name} to lift it.")
         if not lifter.last:
             verdicts.awaited.append(blocker)
-    elif _gets_time_to_end(pod, rules):
+    elif _gets_time_to_end(pod, rules, context):
         verdicts.warnings.append(f"{blocker.summary}; nothing is evicted until that pod has ended.")
         verdicts.awaited.append(blocker)
     else:
@@ -214,8 +236,8 @@ def _lifter(pod: Pod, budget: Json, rules: Rules, context: DrainContext) -> Lift
     return None if lifter and lifter.peer_label and not context.has_peer(pod, lifter.peer_label) else lifter
 
 
-def _gets_time_to_end(pod: Pod, rules: Rules) -> bool:
-    spared = rules.when_busy != _work.EVICT and _work.makes_busy(pod, rules.protect_pods)
+def _gets_time_to_end(pod: Pod, rules: Rules, context: DrainContext) -> bool:
+    spared = rules.when_busy in (_work.SKIP, _work.WAIT) and makes_busy(pod, rules, context)
     return spared or bool(rules.wait_for_jobs and _work.job_of(pod))
 
 

@@ -1,6 +1,6 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Work that an eviction would cut short: distributed jobs, which die with any one pod, and protected pods."""
+"""Work that an eviction would cut short: distributed jobs, jobs that run on a GPU, and protected pods."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..kube._objects import selects
 from ..node._pods import Pod
 
 # What a turn does about such work.
-WHEN_BUSY = (EVICT := "evict", SKIP := "skip", WAIT := "wait")
+WHEN_BUSY = (REFUSE := "refuse", EVICT := "evict", SKIP := "skip", WAIT := "wait")
 # Slinky's mark on a Slurm node's pod while it runs Slurm jobs.
 SLURM_BUSY = "nodeset.slinky.slurm.net/pod-protect"
 
@@ -26,6 +26,8 @@ _GANG_LABELS = {
     "Kueue pod group": ("kueue.x-k8s.io/pod-group-name",),
 }
 _GANG_ANNOTATIONS = {"Volcano pod group": "scheduling.k8s.io/group-name", "KAI pod group": "pod-group-name"}
+# The controllers whose pods run to an end: a Job, a step of an Argo workflow, and a Tekton task.
+_BATCH_KINDS = ("Job", "Workflow", "TaskRun")
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 _PROTECTIONS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
@@ -55,10 +57,12 @@ class Work:
     gangs: list[Gang] = field(default_factory=list)
     # As namespace/name.
     protected: list[str] = field(default_factory=list)
+    # The other jobs that are running on a GPU, such as "Job ml/train".
+    jobs: list[str] = field(default_factory=list)
 
     @property
     def busy(self) -> bool:
-        return bool(self.gangs or self.protected)
+        return bool(self.gangs or self.jobs or self.protected)
 
     @property
     def nodes(self) -> list[str]:
@@ -66,7 +70,7 @@ class Work:
         return sorted({node for gang in self.gangs for node in gang.nodes})
 
     def __str__(self) -> str:
-        return some([*map(str, self.gangs), *(f"protected pod {key}" for key in self.protected)])
+        return some([*map(str, self.gangs), *self.jobs, *(f"protected pod {key}" for key in self.protected)])
 
 
 def gang_of(pod: Pod) -> Gang | None:
@@ -101,15 +105,12 @@ def is_protected(pod: Pod, selector: str) -> bool:
     return marked and pod.live and not pod.operators_own
 
 
-def makes_busy(pod: Pod, selector: str) -> bool:
-    return bool(gang_of(pod)) or is_protected(pod, selector)
-
-
 def job_of(pod: Pod) -> str | None:
     """The distributed or batch job that a live pod works for."""
     if gang := gang_of(pod):
         return gang.key
-    return f"Job {pod.namespace}/{pod.owner_name}" if pod.owner_kind == "Job" and pod.live else None
+    is_batch = pod.owner_kind in _BATCH_KINDS and pod.live
+    return f"{pod.owner_kind} {pod.namespace}/{pod.owner_name}" if is_batch else None
 
 
 def cut_short_with(pod: Pod, selector: str) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any
 from ...module_utils._redact import redact
 from ..kube._client import Client
 from ..kube._objects import NAMESPACE, PODS, Json, annotations_of, condition, epoch, labels_of, owners_of, pods_in
+from . import _scratch
 from ._nodes import DEPLOY, is_gpu_resource, quantity
 
 HELPER_LABEL = "gpufleet.ops/helper"
@@ -97,7 +98,7 @@ class Pod:
     mirror: bool
     requests_gpu: bool
     claims: list[str]
-    # Disk-backed emptyDir volumes: {"volume", "mount_paths", "size_limit"}.
+    # The emptyDir volumes that hold its data: {"volume", "mount_paths", "size_limit", "in_memory"}.
     scratch: list[Json]
     # Which of the operator's operands it is, named as its gpu.deploy label is; CLIENT for someone else's pod.
     operand: str
@@ -212,7 +213,7 @@ def parse(item: Json) -> Pod:
         mirror="kubernetes.io/config.mirror" in annotations_of(item),
         requests_gpu=any(map(_requests_gpu, containers)),
         claims=_claims(spec, status),
-        scratch=_scratch(spec, containers),
+        scratch=_scratch.volumes(spec, containers),
         operand=operand,
         device_plugin=daemon and _is_device_plugin(item, operand),
         controller_tolerations=tolerations if owner.get("kind") == "ReplicaSet" and _is_controller(item) else None,
@@ -283,18 +284,6 @@ def _claims(spec: Json, status: Json) -> list[str]:
     entries = [*(spec.get("resourceClaims") or []), *(status.get("resourceClaimStatuses") or [])]
     entries.append(status.get("extendedResourceClaimStatus") or {})
     return [entry["resourceClaimName"] for entry in entries if entry.get("resourceClaimName")]
-
-
-def _scratch(spec: Json, containers: list[Json]) -> list[Json]:
-    found = []
-    for volume in spec.get("volumes") or []:
-        source = volume.get("emptyDir")
-        if source is None or source.get("medium"):
-            continue
-        mounts = (mount for container in containers for mount in container.get("volumeMounts") or [])
-        paths = sorted({mount["mountPath"] for mount in mounts if mount["name"] == volume["name"]})
-        found.append({"volume": volume["name"], "mount_paths": paths, "size_limit": source.get("sizeLimit")})
-    return found
 
 
 def _trouble(status: Json) -> str:

@@ -32,8 +32,8 @@ class Pacing(Topic):
     start_until: str = variable(
         Kind("time or duration", _moment.checked),
         "",
-        "No node starts after this: `05:00` (the next one, on the controller's clock), `05:00 Europe/Berlin`, "
-        "`2026-01-31T05:00Z` or `4h`. Quote a time in YAML.",
+        "No node starts after this: `05:00` (on the controller's clock), `05:00 Europe/Berlin`, `2026-01-31T05:00Z` "
+        "or `4h`. A time of day that passed within the last six hours starts no node. Quote a time in YAML.",
     )
     pause_between: int = variable(duration(0), 0, "The time from a node's return until this run uses its slot again.")
     unavailable_nodes: str = variable(

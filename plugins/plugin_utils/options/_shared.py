@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..drain._verdicts import Rules
-from ..drain._work import EVICT, SKIP, WHEN_BUSY
+from ..drain._work import EVICT, REFUSE, SKIP, WHEN_BUSY
 from ..power import _reboot
 from ..power._choose import METHODS
 from ..power._method import MODES
@@ -73,17 +73,20 @@ class Draining(Topic):
         "`namespace/budget`. They are waited for, and do not block the node.",
     )
     wait_for_jobs: int = variable(
-        duration(0), 0, "How long running Jobs and distributed jobs get to finish before they are evicted."
+        duration(0),
+        0,
+        "How long running Jobs and distributed jobs get to finish. Then they are evicted, also with "
+        "`gpufleet_when_busy=refuse`.",
     )
     protect_pods: str = variable(
         POD_SELECTOR, "", "A label selector for pods that make a node busy, beside those annotated not to be disrupted."
     )
     when_busy: str = variable(
         choice(*WHEN_BUSY),
-        EVICT,
-        "For a node with a distributed job or a protected pod: `evict` them, `skip` the node, or cordon it and `wait` "
-        "for them to end.",
-        job_defaults={"maintain": SKIP},
+        REFUSE,
+        "For a node with a distributed job, a Job on a GPU or a protected pod: `refuse` the node as blocked, `evict` "
+        "them, `skip` the node without failing, or cordon it and `wait` for them to end.",
+        job_defaults={"maintain": SKIP, "repair": EVICT},
     )
     busy_timeout: int = variable(
         duration(1), 10800, "How long `wait` lasts. After that the node fails, and nothing is evicted."

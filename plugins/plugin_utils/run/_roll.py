@@ -182,6 +182,13 @@ class NodeRoll:
         self.report.end_with(_model.LEFT, _pace.busy(self.report.work))
         self._run.busy.put(self.report.name, True)
 
+    def _end_busy(self, work: StepContext, error: Busy) -> None:
+        """End as if the work had been there before the cordon, which is no failure of the roll."""
+        if work.settings.when_busy == _work.SKIP:
+            self._leave_busy()
+        else:
+            self.report.block(error.details["blockers"])
+
     def _take_turn(self, work: StepContext) -> None:
         node, job, report = work.node, self.job, self.report
         report.changed = True
@@ -227,7 +234,7 @@ class NodeRoll:
                 release = f"once it is mended, run: {command('release', [work.node.name])}"
                 self._note_failure(_model.QUARANTINED, FleetError(error.cause, release))
             elif isinstance(error, Busy) and not work.record.touched:  # The work came between the look and the drain.
-                self._leave_busy()
+                self._end_busy(work, error)
             else:
                 self._note_failure(_model.FAILED, error)
         finally:

@@ -104,6 +104,11 @@ def describe(run: Run, parks: bool) -> Schedule:
     for name in order if pacing.group_by else ():
         groups.setdefault(group[name], []).append(name)
     left = pacing.last_start - time.time()
+    if order and pacing.last_start and left <= 0:
+        run.warnings.append(
+            f"The window closed at {pacing.last_start_text}, so no new node starts. If you meant a later day, give "
+            "gpufleet_start_until with its date, or as a duration such as 20h."
+        )
     when = f"in {duration(left)}" if left > 0 else "which has passed"
     return Schedule(
         order=order,
@@ -120,7 +125,8 @@ def describe(run: Run, parks: bool) -> Schedule:
 
 
 def place(report: NodeReport, node: Json, settings: Settings, resumed: bool, rank: int) -> _order.Place:
-    evicts = settings.when_busy == _work.EVICT
+    # With refuse, a busy node is queued only where gpufleet_wait_for_jobs lets its jobs be evicted.
+    evicts = settings.when_busy in (_work.EVICT, _work.REFUSE)
     return _order.Place(
         report.name,
         resumed,

@@ -61,8 +61,9 @@ argument_specs:
       gpufleet_start_until:
         type: raw
         description: >-
-          No node starts after this: C(05:00) (the next one, on the controller's clock), C(05:00 Europe/Berlin),
-          C(2026-01-31T05:00Z) or C(4h). Quote a time in YAML. Takes a time or duration.
+          No node starts after this: C(05:00) (on the controller's clock), C(05:00 Europe/Berlin), C(2026-01-31T05:00Z)
+          or C(4h). A time of day that passed within the last six hours starts no node. Quote a time in YAML.
+          Takes a time or duration.
       gpufleet_pause_between:
         type: raw
         default: 0
@@ -90,7 +91,8 @@ argument_specs:
         type: raw
         default: 0
         description: >-
-          How long running Jobs and distributed jobs get to finish before they are evicted. Takes a duration.
+          How long running Jobs and distributed jobs get to finish. Then they are evicted, also with C(gpufleet_when_busy=refuse).
+          Takes a duration.
       gpufleet_protect_pods:
         type: raw
         description: >-
@@ -99,8 +101,9 @@ argument_specs:
       gpufleet_when_busy:
         type: str
         description: >-
-          For a node with a distributed job or a protected pod: C(evict) them, C(skip) the node, or cordon
-          it and C(wait) for them to end. Default: C(evict).
+          For a node with a distributed job, a Job on a GPU or a protected pod: C(refuse) the node as blocked,
+          C(evict) them, C(skip) the node without failing, or cordon it and C(wait) for them to end. Default:
+          C(refuse).
       gpufleet_busy_timeout:
         type: raw
         default: 10800

@@ -63,8 +63,8 @@
 # A node label. Only nodes with one value of it are out at a time.
 # gpufleet_group_by:
 
-# No node starts after this: `05:00` (the next one, on the controller's clock), `05:00 Europe/Berlin`,
-# `2026-01-31T05:00Z` or `4h`. Quote a time in YAML.
+# No node starts after this: `05:00` (on the controller's clock), `05:00 Europe/Berlin`, `2026-01-31T05:00Z` or `4h`.
+# A time of day that passed within the last six hours starts no node. Quote a time in YAML.
 # gpufleet_start_until:
 
 # The time from a node's return until this run uses its slot again.
@@ -86,14 +86,15 @@
 # `namespace/budget`. They are waited for, and do not block the node.
 # gpufleet_wait_for_budgets:
 
-# How long running Jobs and distributed jobs get to finish before they are evicted.
+# How long running Jobs and distributed jobs get to finish. Then they are evicted, also with
+# `gpufleet_when_busy=refuse`.
 # gpufleet_wait_for_jobs: 0
 
 # A label selector for pods that make a node busy, beside those annotated not to be disrupted.
 # gpufleet_protect_pods:
 
-# For a node with a distributed job or a protected pod: `evict` them, `skip` the node, or cordon it and `wait` for
-# them to end.
+# For a node with a distributed job, a Job on a GPU or a protected pod: `refuse` the node as blocked, `evict` them,
+# `skip` the node without failing, or cordon it and `wait` for them to end.
 # gpufleet_when_busy: evict
 
 # How long `wait` lasts. After that the node fails, and nothing is evicted.
