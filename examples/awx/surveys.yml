@@ -1,175 +1,789 @@
 ---
-# The jobs that configure.yml creates, and the questions of each. AWX has no boolean question.
-awx_jobs:
-  diagnose:
-    description: Find what is wrong with GPU nodes. Changes nothing.
-    questions: [any_nodes, selector, fail_on_findings]
-  verify:
-    description: Wait until GPU nodes offer their GPUs and compute on them. Changes nothing.
-    questions: [any_nodes, selector]
-  support_bundle:
-    description: Write an archive for the vendor into gpufleet_report_dir, which must outlive the job. Changes nothing.
-    questions: [nodes, selector]
-  repair:
-    description: Apply the weakest remedy that works to each node with findings.
-    questions: [any_nodes, selector, ceiling, emptydir, unmanaged, max_unavailable, max_failures, reason, confirm]
-  drain_reboot:
-    description: Drain and reboot nodes, and wait for their GPUs.
-    questions: [nodes, selector, emptydir, unmanaged, max_unavailable, max_failures, reason, confirm]
-  maintain:
-    description: Run a task file of this project on each drained node, reboot it if need be, and check it.
-    questions:
-      [nodes, selector, tasks, checks, expect_kernel, canary, group_by, start_until, emptydir, unmanaged, max_unavailable,
-       max_failures, reason, confirm]
-  mig_configure:
-    description: Give nodes a MIG layout.
-    questions: [nodes, selector, mig_layout, emptydir, unmanaged, max_unavailable, max_failures, reason, confirm]
-  mig_disable:
-    description: Turn MIG off.
-    questions: [nodes, selector, reboot, emptydir, unmanaged, max_unavailable, max_failures, reason, confirm]
-  stop_operands:
-    description: Evict GPU pods and stop the operator's pods on nodes.
-    questions: [nodes, selector, emptydir, unmanaged, max_unavailable, max_failures, reason, confirm]
-  start_operands:
-    description: Start the operator's pods again.
-    questions: [any_nodes, selector, max_unavailable, max_failures, reason, confirm]
+# Written by `make reference`: the templates that configure.yml makes, and the questions of each.
+# No question has a default, because AWX would let it override the variables of the template and the inventory.
+awx_surveys:
   cleanup:
-    description: Clean the nodes and remove the GPU Operator.
-    questions: [any_nodes, selector, reboot, emptydir, unmanaged, keep_crds, max_unavailable, max_failures, reason, confirm]
+    description: Remove the GPU Operator
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+      - gpufleet_disable_mig
+      - gpufleet_driver_owner
+      - gpufleet_default_runtime
+      - gpufleet_unload_timeout
+      - gpufleet_keep_crds
+      - gpufleet_keep_namespace
+      - gpufleet_strip_finalizers
+      - gpufleet_helm_hooks
+      - gpufleet_gitops_suspended
+      - gpufleet_removal_timeout
+      - gpufleet_remove_releases
+      - gpufleet_remove_namespaces
+      - gpufleet_remove_crds
+  diagnose:
+    description: Find what is wrong with each GPU node
+    takes_limit: true
+    needs_approval: false
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_reason
+      - gpufleet_fail_on_findings
+      - gpufleet_repair_window
+  drain_reboot:
+    description: Drain and reboot nodes
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+      - gpufleet_compute_test
+      - gpufleet_resume_window
+      - gpufleet_only_if_reboot_required
+  maintain:
+    description: Run your own tasks on drained nodes
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_tasks
+      - gpufleet_checks
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+      - gpufleet_compute_test
+      - gpufleet_expect_driver
+      - gpufleet_expect_kernel
+      - gpufleet_resume_window
+      - gpufleet_task_timeout
+  mig_configure:
+    description: Give nodes a MIG layout
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_mig_layout
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+      - gpufleet_compute_test
+  mig_disable:
+    description: Turn MIG off for good
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+      - gpufleet_compute_test
   release:
-    description: Hand back failed or quarantined nodes.
-    questions: [any_nodes, release_mode, confirm]
-
+    description: Give up on a failed or quarantined node
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_release_mode
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_slot_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+  repair:
+    description: Repair nodes that have findings
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_repair_ceiling
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+      - gpufleet_compute_test
+      - gpufleet_replace_timeout
+      - gpufleet_bug_report_timeout
+      - gpufleet_repair_window
+      - gpufleet_max_quarantined
+  start_operands:
+    description: Start the GPU Operator's pods
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_compute_test
+  stop_operands:
+    description: Stop the GPU Operator's pods
+    takes_limit: true
+    needs_approval: true
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_confirm
+      - gpufleet_reason
+      - gpufleet_max_unavailable
+      - gpufleet_max_failures
+      - gpufleet_reboot
+      - gpufleet_allow_emptydir_loss
+      - gpufleet_allow_unmanaged_pods
+      - gpufleet_when_busy
+      - gpufleet_slot_timeout
+      - gpufleet_canary
+      - gpufleet_group_by
+      - gpufleet_start_until
+      - gpufleet_pause_between
+      - gpufleet_unavailable_nodes
+      - gpufleet_wait_for_budgets
+      - gpufleet_wait_for_jobs
+      - gpufleet_protect_pods
+      - gpufleet_busy_timeout
+      - gpufleet_drain_timeout
+      - gpufleet_operand_timeout
+      - gpufleet_gpu_timeout
+      - gpufleet_reboot_method
+      - gpufleet_reboot_mode
+      - gpufleet_reboot_timeout
+      - gpufleet_shutdown_timeout
+  support_bundle:
+    description: Write an archive about each node, for its vendor
+    takes_limit: true
+    needs_approval: false
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_reason
+      - gpufleet_bug_report_timeout
+  verify:
+    description: Wait until each node offers its GPUs and computes on them
+    takes_limit: true
+    needs_approval: false
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+      - gpufleet_reason
+      - gpufleet_gpu_timeout
+      - gpufleet_compute_test
+      - gpufleet_expect_driver
+      - gpufleet_expect_kernel
+  status:
+    description: Show who is doing what to which node
+    takes_limit: false
+    needs_approval: false
+    questions:
+      - gpufleet_nodes
+      - gpufleet_node_selector
+  pause:
+    description: Hold all runs between nodes
+    takes_limit: false
+    needs_approval: false
+    questions:
+      - gpufleet_reason
+  unpause:
+    description: Let runs go on
+    takes_limit: false
+    needs_approval: false
+    questions: []
 awx_questions:
-  nodes: &nodes
-    variable: gpufleet_nodes
-    question_name: Nodes
-    question_description: Names, or all. Give this or a selector.
-    type: textarea
-    max: 65536
-    required: false
-  any_nodes:
-    <<: *nodes
-    question_description: Names. Blank means all GPU nodes.
-  selector:
-    variable: gpufleet_node_selector
-    question_name: Label selector
-    question_description: As for kubectl get nodes -l.
-    type: text
-    required: false
-  tasks:
-    variable: gpufleet_tasks
-    question_name: Task file
-    question_description: Its path in the project.
-    type: text
-    required: true
-  checks:
-    variable: gpufleet_checks
-    question_name: Task file with checks
-    question_description: Run before a node returns.
-    type: text
-    required: false
-  expect_kernel:
-    variable: gpufleet_expect_kernel
-    question_name: Kernel to end with
-    question_description: Such as 6.8.0-60. Nodes that have it are left alone.
-    type: text
-    required: false
-  mig_layout:
-    variable: gpufleet_mig_layout
-    question_name: MIG layout
-    question_description: A name such as all-1g.10gb, or counts such as 3g.40gb=1,2g.20gb=2.
-    type: text
-    required: true
-  canary:
-    variable: gpufleet_canary
-    question_name: Nodes that must be done before any other starts
-    type: text
-    required: false
-  group_by:
-    variable: gpufleet_group_by
-    question_name: Label whose values go one at a time
-    question_description: Such as nvidia.com/gpu.clique.
-    type: text
-    required: false
-  start_until:
-    variable: gpufleet_start_until
-    question_name: Last start
-    question_description: A time with its zone, such as 05:00 Europe/Berlin, or a duration such as 4h.
-    type: text
-    required: false
-  emptydir:
-    variable: gpufleet_allow_emptydir_loss
-    question_name: Pods whose emptyDir data may be lost
-    question_description: namespace or namespace/pod, with * patterns. The plan lists those that block.
-    type: textarea
-    required: false
-  unmanaged:
-    variable: gpufleet_allow_unmanaged_pods
-    question_name: Pods with no controller that may be evicted
-    question_description: namespace or namespace/pod, with * patterns.
-    type: textarea
-    required: false
-  max_unavailable:
-    variable: gpufleet_max_unavailable
-    question_name: Nodes out at once
-    question_description: A count, or a percentage such as 10%.
-    type: text
-    default: "1"
-    required: false
-  max_failures:
-    variable: gpufleet_max_failures
-    question_name: Failures to tolerate
-    question_description: A count or a percentage. After more, no new node starts.
-    type: text
-    default: "0"
-    required: false
-  reboot:
-    variable: gpufleet_reboot
-    question_name: Reboot
-    question_description: auto reboots only when nothing cheaper works.
-    type: multiplechoice
-    choices: [auto, always, never]
-    default: auto
-    required: true
-  ceiling:
-    variable: gpufleet_repair_ceiling
-    question_name: Strongest remedy allowed
-    type: multiplechoice
-    choices: [restart_operands, mig_disable, reset_gpu, reboot, power_cycle, replace_hardware]
-    default: reboot
-    required: true
-  keep_crds:
-    variable: gpufleet_keep_crds
-    question_name: Keep the operator's CRDs
-    type: multiplechoice
-    choices: ["no", "yes"]
-    default: "no"
-    required: true
-  fail_on_findings:
-    variable: gpufleet_fail_on_findings
-    question_name: Fail when a node is not healthy
-    type: multiplechoice
-    choices: ["no", "yes"]
-    default: "no"
-    required: true
-  release_mode:
+  gpufleet_release_mode:
     variable: gpufleet_release_mode
-    question_name: How
-    question_description: hand_back returns the node unchecked. free_slot leaves it cordoned.
+    question_name: gpufleet_release_mode
+    question_description: >-
+      hand_back returns the node unchecked. free_slot leaves it cordoned, as quarantined. Default: hand_back.
     type: multiplechoice
-    choices: [hand_back, free_slot]
-    default: hand_back
-    required: true
-  reason:
-    variable: gpufleet_reason
-    question_name: Reason
-    question_description: Recorded on the Node.
+    choices:
+      - hand_back
+      - free_slot
+    required: false
+  gpufleet_repair_ceiling:
+    variable: gpufleet_repair_ceiling
+    question_name: gpufleet_repair_ceiling
+    question_description: >-
+      The strongest remedy allowed: restart_operands, mig_disable, reset_gpu, reboot, power_cycle, or replace_hardware,
+      which has the cloud replace a machine (docs/bad-hardware.md) in place of a quarantine. Default: reboot.
+    type: multiplechoice
+    choices:
+      - restart_operands
+      - mig_disable
+      - reset_gpu
+      - reboot
+      - power_cycle
+      - replace_hardware
+    required: false
+  gpufleet_replace_timeout:
+    variable: gpufleet_replace_timeout
+    question_name: gpufleet_replace_timeout
+    question_description: >-
+      How long a successor gets to join and offer its GPUs. Default: 2700.
     type: text
     required: false
-  confirm:
-    variable: gpufleet_confirm
-    question_name: Cluster
-    question_description: The API server's URL, as in the Kubernetes credential. Any other answer changes nothing.
+  gpufleet_bug_report_timeout:
+    variable: gpufleet_bug_report_timeout
+    question_name: gpufleet_bug_report_timeout
+    question_description: >-
+      How long nvidia-bug-report.sh may run for a support bundle (docs/bad-hardware.md). 0 leaves it out.
+      Default: 300.
+    type: text
+    required: false
+  gpufleet_repair_window:
+    variable: gpufleet_repair_window
+    question_name: gpufleet_repair_window
+    question_description: >-
+      A fault that returns within this time of its repair quarantines the node. Default: 86400.
+    type: text
+    required: false
+  gpufleet_max_quarantined:
+    variable: gpufleet_max_quarantined
+    question_name: gpufleet_max_quarantined
+    question_description: >-
+      Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond it,
+      a node that may need one is reported and not cordoned. Default: 10%, at least 2.
+    type: text
+    required: false
+  gpufleet_fail_on_findings:
+    variable: gpufleet_fail_on_findings
+    question_name: gpufleet_fail_on_findings
+    question_description: >-
+      Yes or no. Exit with 2 when a node is not healthy. Default: false.
+    type: text
+    required: false
+  gpufleet_mig_layout:
+    variable: gpufleet_mig_layout
+    question_name: gpufleet_mig_layout
+    question_description: >-
+      A mig-manager name such as all-1g.10gb or all-balanced, or the profiles and counts for each GPU, such
+      as 3g.40gb=1,2g.20gb=2. It may differ from host to host.
     type: text
     required: true
+  gpufleet_tasks:
+    variable: gpufleet_tasks
+    question_name: gpufleet_tasks
+    question_description: >-
+      A task file to run on each drained node. It asks for a reboot with the fact gpufleet_reboot_required.
+    type: text
+    required: true
+  gpufleet_checks:
+    variable: gpufleet_checks
+    question_name: gpufleet_checks
+    question_description: A task file to run once the node's GPUs are back, before it returns.
+    type: text
+    required: false
+  gpufleet_task_timeout:
+    variable: gpufleet_task_timeout
+    question_name: gpufleet_task_timeout
+    question_description: >-
+      How long each of those tasks gets, unless it sets timeout. Default: 3600.
+    type: text
+    required: false
+  gpufleet_resume_window:
+    variable: gpufleet_resume_window
+    question_name: gpufleet_resume_window
+    question_description: >-
+      For how long after its last node a rerun of an unfinished roll skips the nodes that it has done. Default:
+      86400; 604800 in maintain.
+    type: text
+    required: false
+  gpufleet_only_if_reboot_required:
+    variable: gpufleet_only_if_reboot_required
+    question_name: gpufleet_only_if_reboot_required
+    question_description: >-
+      Yes or no. Only nodes whose system asks for a reboot: /run/reboot-required, or needs-restarting -r.
+      Default: false.
+    type: text
+    required: false
+  gpufleet_disable_mig:
+    variable: gpufleet_disable_mig
+    question_name: gpufleet_disable_mig
+    question_description: >-
+      Yes or no. Turn MIG off where the operator's driver takes nvidia-smi with it. Default: true.
+    type: text
+    required: false
+  gpufleet_driver_owner:
+    variable: gpufleet_driver_owner
+    question_name: gpufleet_driver_owner
+    question_description: >-
+      operator or host, for nodes where the evidence does not say whose the driver is. Default: auto.
+    type: multiplechoice
+    choices:
+      - auto
+      - operator
+      - host
+    required: false
+  gpufleet_default_runtime:
+    variable: gpufleet_default_runtime
+    question_name: gpufleet_default_runtime
+    question_description: >-
+      The container runtime's default from before the toolkit, where it is unknown. Default: found on the
+      node.
+    type: text
+    required: false
+  gpufleet_unload_timeout:
+    variable: gpufleet_unload_timeout
+    question_name: gpufleet_unload_timeout
+    question_description: >-
+      How long the driver's modules get to unload. Default: 60.
+    type: text
+    required: false
+  gpufleet_keep_crds:
+    variable: gpufleet_keep_crds
+    question_name: gpufleet_keep_crds
+    question_description: >-
+      Yes or no. Keep the operator's CRDs. Default: false.
+    type: text
+    required: false
+  gpufleet_keep_namespace:
+    variable: gpufleet_keep_namespace
+    question_name: gpufleet_keep_namespace
+    question_description: >-
+      Yes or no. Keep the operator's namespace. Default: false.
+    type: text
+    required: false
+  gpufleet_strip_finalizers:
+    variable: gpufleet_strip_finalizers
+    question_name: gpufleet_strip_finalizers
+    question_description: >-
+      Yes or no. Strip a finalizer that blocks the removal. Default: false.
+    type: text
+    required: false
+  gpufleet_helm_hooks:
+    variable: gpufleet_helm_hooks
+    question_name: gpufleet_helm_hooks
+    question_description: >-
+      Yes or no. Run the release's hooks. Default: true.
+    type: text
+    required: false
+  gpufleet_gitops_suspended:
+    variable: gpufleet_gitops_suspended
+    question_name: gpufleet_gitops_suspended
+    question_description: >-
+      Yes or no. Your word that Argo CD or Flux will not put the operator back. Default: false.
+    type: text
+    required: false
+  gpufleet_removal_timeout:
+    variable: gpufleet_removal_timeout
+    question_name: gpufleet_removal_timeout
+    question_description: >-
+      How long each stage of the operator's removal gets. Default: 300.
+    type: text
+    required: false
+  gpufleet_remove_releases:
+    variable: gpufleet_remove_releases
+    question_name: gpufleet_remove_releases
+    question_description: Other Helm releases to remove, as namespace/name.
+    type: textarea
+    required: false
+  gpufleet_remove_namespaces:
+    variable: gpufleet_remove_namespaces
+    question_name: gpufleet_remove_namespaces
+    question_description: Other namespaces to remove.
+    type: textarea
+    required: false
+  gpufleet_remove_crds:
+    variable: gpufleet_remove_crds
+    question_name: gpufleet_remove_crds
+    question_description: Other CRDs to remove, with all their objects.
+    type: textarea
+    required: false
+  gpufleet_compute_test:
+    variable: gpufleet_compute_test
+    question_name: gpufleet_compute_test
+    question_description: >-
+      How a node's GPUs are proved to compute (docs/verify.md): auto, cuda, dcgm or off. auto is cuda, but
+      only warns where the test could not run. Default: auto.
+    type: text
+    required: false
+  gpufleet_expect_driver:
+    variable: gpufleet_expect_driver
+    question_name: gpufleet_expect_driver
+    question_description: >-
+      The version of the loaded driver, or its beginning, such as 580. Of several, any will do. Quote it in
+      YAML.
+    type: textarea
+    required: false
+  gpufleet_expect_kernel:
+    variable: gpufleet_expect_kernel
+    question_name: gpufleet_expect_kernel
+    question_description: The same for the running kernel. 6.8.0-6 does not match 6.8.0-60.
+    type: textarea
+    required: false
+  gpufleet_reboot:
+    variable: gpufleet_reboot
+    question_name: gpufleet_reboot
+    question_description: >-
+      auto reboots only when nothing cheaper works; always also reboots in cleanup and mig_disable where they
+      would not; never fails and says that one is due. Default: auto.
+    type: multiplechoice
+    choices:
+      - auto
+      - always
+      - never
+    required: false
+  gpufleet_reboot_method:
+    variable: gpufleet_reboot_method
+    question_name: gpufleet_reboot_method
+    question_description: >-
+      ec2, gce, redfish, ipmi or host. auto goes by provider ID and BMC settings. Default: auto.
+    type: multiplechoice
+    choices:
+      - auto
+      - ec2
+      - gce
+      - redfish
+      - ipmi
+      - host
+    required: false
+  gpufleet_reboot_mode:
+    variable: gpufleet_reboot_mode
+    question_name: gpufleet_reboot_mode
+    question_description: >-
+      graceful, reset or power_cycle. auto leaves graceful only after the time limit. Default: auto.
+    type: multiplechoice
+    choices:
+      - auto
+      - graceful
+      - reset
+      - power_cycle
+    required: false
+  gpufleet_reboot_timeout:
+    variable: gpufleet_reboot_timeout
+    question_name: gpufleet_reboot_timeout
+    question_description: >-
+      How long a new boot ID may take: 900 on GKE, 2700 on bare metal, 1800 elsewhere. Default: by platform.
+    type: text
+    required: false
+  gpufleet_shutdown_timeout:
+    variable: gpufleet_shutdown_timeout
+    question_name: gpufleet_shutdown_timeout
+    question_description: >-
+      When method host forces a shutdown that hangs. Default: 300.
+    type: text
+    required: false
+  gpufleet_allow_emptydir_loss:
+    variable: gpufleet_allow_emptydir_loss
+    question_name: gpufleet_allow_emptydir_loss
+    question_description: >-
+      Pods whose emptyDir data may be lost, as namespace or namespace/pod, with * patterns.
+    type: textarea
+    required: false
+  gpufleet_allow_unmanaged_pods:
+    variable: gpufleet_allow_unmanaged_pods
+    question_name: gpufleet_allow_unmanaged_pods
+    question_description: Pods with no controller that may be evicted, in the same form.
+    type: textarea
+    required: false
+  gpufleet_wait_for_budgets:
+    variable: gpufleet_wait_for_budgets
+    question_name: gpufleet_wait_for_budgets
+    question_description: >-
+      Disruption budgets that allow nothing until an operator lifts them during a drain, as namespace or namespace/budget.
+      They are waited for, and do not block the node.
+    type: textarea
+    required: false
+  gpufleet_wait_for_jobs:
+    variable: gpufleet_wait_for_jobs
+    question_name: gpufleet_wait_for_jobs
+    question_description: >-
+      How long running Jobs and distributed jobs get to finish before they are evicted. Default: 0.
+    type: text
+    required: false
+  gpufleet_protect_pods:
+    variable: gpufleet_protect_pods
+    question_name: gpufleet_protect_pods
+    question_description: >-
+      A label selector for pods that make a node busy, beside those annotated not to be disrupted.
+    type: text
+    required: false
+  gpufleet_when_busy:
+    variable: gpufleet_when_busy
+    question_name: gpufleet_when_busy
+    question_description: >-
+      For a node with a distributed job or a protected pod: evict them, skip the node, or cordon it and wait
+      for them to end. Default: evict; skip in maintain.
+    type: multiplechoice
+    choices:
+      - evict
+      - skip
+      - wait
+    required: false
+  gpufleet_busy_timeout:
+    variable: gpufleet_busy_timeout
+    question_name: gpufleet_busy_timeout
+    question_description: >-
+      How long wait lasts. After that the node fails, and nothing is evicted. Default: 10800.
+    type: text
+    required: false
+  gpufleet_drain_timeout:
+    variable: gpufleet_drain_timeout
+    question_name: gpufleet_drain_timeout
+    question_description: >-
+      How long pods get to leave. Default: 900.
+    type: text
+    required: false
+  gpufleet_operand_timeout:
+    variable: gpufleet_operand_timeout
+    question_name: gpufleet_operand_timeout
+    question_description: >-
+      How long each group of the operator's pods gets to end. Default: 600.
+    type: text
+    required: false
+  gpufleet_gpu_timeout:
+    variable: gpufleet_gpu_timeout
+    question_name: gpufleet_gpu_timeout
+    question_description: >-
+      How long the GPUs and their labels get to come back. Default: 1200.
+    type: text
+    required: false
+  gpufleet_canary:
+    variable: gpufleet_canary
+    question_name: gpufleet_canary
+    question_description: >-
+      So many nodes must be done before any other starts. Default: 0.
+    type: text
+    required: false
+  gpufleet_group_by:
+    variable: gpufleet_group_by
+    question_name: gpufleet_group_by
+    question_description: A node label. Only nodes with one value of it are out at a time.
+    type: text
+    required: false
+  gpufleet_start_until:
+    variable: gpufleet_start_until
+    question_name: gpufleet_start_until
+    question_description: >-
+      No node starts after this: 05:00 (the next one, on the controller's clock), 05:00 Europe/Berlin, 2026-01-31T05:00Z
+      or 4h. Quote a time in YAML.
+    type: text
+    required: false
+  gpufleet_pause_between:
+    variable: gpufleet_pause_between
+    question_name: gpufleet_pause_between
+    question_description: >-
+      The time from a node's return until this run uses its slot again. Default: 0.
+    type: text
+    required: false
+  gpufleet_unavailable_nodes:
+    variable: gpufleet_unavailable_nodes
+    question_name: gpufleet_unavailable_nodes
+    question_description: >-
+      With skip, GPU nodes that others cordoned, or that are not Ready, are left alone and count against the
+      budget. With include, selected ones go first. Default: include; skip in maintain.
+    type: multiplechoice
+    choices:
+      - include
+      - skip
+    required: false
+  gpufleet_confirm:
+    variable: gpufleet_confirm
+    question_name: gpufleet_confirm
+    question_description: >-
+      The API server's URL, as in the Kubernetes credential. Any other answer changes nothing.
+    type: text
+    required: true
+  gpufleet_max_unavailable:
+    variable: gpufleet_max_unavailable
+    question_name: gpufleet_max_unavailable
+    question_description: >-
+      Nodes out at once across all runs, as a count or a percentage of all GPU nodes. Default: 1.
+    type: text
+    required: false
+  gpufleet_max_failures:
+    variable: gpufleet_max_failures
+    question_name: gpufleet_max_failures
+    question_description: >-
+      Failures after which nodes still start, as a count or a percentage of this run's nodes. Default: 0.
+    type: text
+    required: false
+  gpufleet_slot_timeout:
+    variable: gpufleet_slot_timeout
+    question_name: gpufleet_slot_timeout
+    question_description: >-
+      How long a node waits for a slot that a live run holds. Default: 14400.
+    type: text
+    required: false
+  gpufleet_reason:
+    variable: gpufleet_reason
+    question_name: gpufleet_reason
+    question_description: A note for the Node's record, its Events, the reports and status.
+    type: text
+    required: false
+  gpufleet_nodes:
+    variable: gpufleet_nodes
+    question_name: gpufleet_nodes
+    question_description: Node names, or all. A job that changes nodes needs this, a selector or a limit.
+    type: textarea
+    required: false
+  gpufleet_node_selector:
+    variable: gpufleet_node_selector
+    question_name: gpufleet_node_selector
+    question_description: A label selector, as for kubectl get nodes -l.
+    type: text
+    required: false

@@ -1,108 +1,146 @@
-"""examples/awx/configure.yml against the specs of awx.awx. No AWX server is involved."""
+"""examples/awx/configure.yml, with the real awx.awx modules, against the lab's model of AWX."""
 
-import json
-import shutil
-from pathlib import Path
+import copy
+import re
 
 import pytest
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._catalog import JOBS
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.options import _settings
-from lab import ansibles
-from lab.tools import CHECKOUT
+from lab.awx import Refused, survey
+from lab.awx.inventory import Host
+from lab.awx.objects import APPROVALS, NODES
+from lab.awx.server import Server
 
-PLAYBOOK = CHECKOUT / "examples" / "awx" / "configure.yml"
-# Takes the place of each module, and writes down the arguments that Ansible worked out for it.
-RECORDER = """
-import json, os
-from ansible.plugins.action import ActionBase
-
-class ActionModule(ActionBase):
-    def run(self, tmp=None, task_vars=None):
-        with open(os.environ["CALLS"], "a") as file:
-            print(json.dumps([self._task.action, self._task.args]), file=file)
-        return {}
-"""
+CHANGING = [name for name, job in JOBS.items() if job().steps()]
+CREDENTIALS = {"awx_credentials": "aws, gpufleet", "awx_registry_credential": "registry", "awx_scm_credential": "git"}
 
 
-@pytest.fixture(scope="module")
-def calls(new_user):
-    user = new_user("newest")
-    shutil.copytree(ansibles.awx_collection(), user.home / "recording")
-    plugins = user.home / "recording" / "ansible_collections" / "awx" / "awx" / "plugins"
-    (plugins / "action").mkdir(exist_ok=True)
-    for module in (plugins / "modules").glob("[!_]*.py"):
-        (plugins / "action" / module.name).write_text(RECORDER)
-    given = {"awx_scm_url": "https://git.example.invalid/ops.git", "awx_image": "registry.example.invalid/ee"}
-    given["awx_cleanup_credentials"] = ["strong"]
-    env = {"ANSIBLE_COLLECTIONS_PATH": user.home / "recording", "CALLS": user.home / "calls"}
-    user.run("ansible-playbook", PLAYBOOK, "-e", json.dumps(given), **env)
-    return [json.loads(line) for line in (user.home / "calls").read_text().splitlines()]
+def configure(server, **settings):
+    """Returns how many tasks changed something."""
+    done = server.configure(**settings)
+    assert done.returncode == 0, done.stdout
+    return int(re.search(r"changed=(\d+)", done.stdout)[1])
 
 
-def made(calls, module):
-    return [args for name, args in calls if name == f"awx.awx.{module}"]
+def steps(server, job):
+    """What a launch of the job's workflow runs, in order."""
+    found, nodes = [], server.first_nodes(server.template(f"gpufleet {job} with approval"))
+    while nodes:
+        [node] = nodes
+        found.append((server.objects.by_id[node["unified_job_template"]]["name"], node["job_type"]))
+        assert not server.next_nodes(node, "failure_nodes", "always_nodes")
+        nodes = server.next_nodes(node, "success_nodes")
+    return found
 
 
-def as_spec(options):
-    return {
-        name: {
-            **{key: option[key] for key in ("type", "elements", "required", "choices", "aliases") if key in option},
-            **({"options": as_spec(option["suboptions"])} if "suboptions" in option else {}),
-        }
-        for name, option in options.items()
+def plan_approve_run(job):
+    return [(f"gpufleet {job}", "check"), (f"Approve gpufleet {job}", None), (f"gpufleet {job}", None)]
+
+
+def test_an_empty_server_gets_every_template_workflow_and_role(tmp_path):
+    server = Server(tmp_path)
+    objects = server.objects
+
+    configure(server, **CREDENTIALS)
+
+    def name_of(number):
+        return objects.by_id[number]["name"]
+
+    assert {each["playbook"] for each in objects.all("job_templates")} == {
+        f"playbooks/{job}.yml" for job in (*JOBS, "status", "pause", "unpause")
     }
+    assert len(objects.all("workflow_job_templates")) == len(CHANGING)
+    for job in CHANGING:
+        template, workflow = server.template(f"gpufleet {job}"), server.template(f"gpufleet {job} with approval")
+        assert steps(server, job) == plan_approve_run(job)
+        assert server.questions(workflow) == server.questions(template)
+        assert template["ask_limit_on_launch"] and workflow["ask_limit_on_launch"]
+        expected = {"gpufleet-cleanup"} if job == "cleanup" else {"aws", "gpufleet"}
+        assert set(map(name_of, objects.attached[template["id"], "credentials"])) == expected
+        rights = [("execute", workflow), ("approval", workflow), ("read", template), ("execute", template)]
+        assert [server.may("launcher", *right) for right in rights] == [True, False, True, False]
+        assert [server.may("approver", *right) for right in rights] == [False, True, True, False]
+        assert not any(server.may("bystander", *right) for right in rights)
+
+    for job in ("diagnose", "verify", "status", "pause", "unpause"):
+        template = server.template(f"gpufleet {job}")
+        assert server.may("launcher", "execute", template)
+        assert survey.accept(template, server.questions(template), {}, {}) == ({}, {}, {})
+
+    maintain = server.template("gpufleet maintain")
+    answers = {"gpufleet_tasks": "examples/tasks/host_driver.yml", "gpufleet_confirm": "x", "driver_package": "y"}
+    kept, _prompts, ignored = survey.accept(maintain, server.questions(maintain), {**answers, "ansible_host": "z"}, {})
+    assert (kept, ignored) == (answers, {"extra_vars": {"ansible_host": "z"}})
+
+    project, source = objects.one("projects"), objects.one("inventory_sources")
+    assert project["scm_update_on_launch"] and name_of(project["credential"]) == "git"
+    assert name_of(objects.one("execution_environments")["credential"]) == "registry"
+    assert name_of(source["credential"]) == "gpufleet"
+    login = objects.one("credential_types")
+    assert login["injectors"]["env"] == {
+        "GPUFLEET_BMC_USERNAME": "{{ username }}",
+        "GPUFLEET_BMC_PASSWORD": "{{ password }}",
+    }
+    assert [field["id"] for field in login["inputs"]["fields"] if field.get("secret")] == ["password"]
 
 
-def test_every_call_fits_its_modules_documented_options(calls, new_user):
-    modules = {name for name, _args in calls}
-    path = ansibles.awx_collection()
-    docs = json.loads(new_user("newest").run("ansible-doc", "--json", *modules, ANSIBLE_COLLECTIONS_PATH=path))
+def test_a_half_made_server_is_repaired_and_a_second_run_changes_nothing(tmp_path):
+    server, settings = Server(tmp_path), {**CREDENTIALS, "awx_jobs": "repair,unpause"}
+    objects = server.objects
+    configure(server, awx_jobs="repair")
+    # What version 0.2.0 left: no plan, a survey with defaults, no limit, an old sync, and a source that erases.
+    del objects.by_id[objects.one(NODES, identifier="plan")["id"]]
+    budget = {"variable": "gpufleet_max_unavailable", "default": "1", "type": "text", "required": False}
+    for name in ("gpufleet repair", "gpufleet repair with approval"):
+        server.template(name).update(ask_limit_on_launch=False, extra_vars="")
+        objects.surveys[server.template(name)["id"]] = {"name": "repair", "description": "", "spec": [budget]}
+    objects.playbooks[objects.one("projects")["id"]].remove("playbooks/unpause.yml")
+    objects.one("inventory_sources").update(name="made by hand", overwrite_vars=True)
+    server.set_variables("gpufleet repair", {"gpufleet_max_unavailable": 3})
 
-    def errors(name, args):
-        return ArgumentSpecValidator(as_spec(docs[name]["doc"]["options"])).validate(args).error_messages
+    assert configure(server, **settings) > 0
 
-    assert [(name, errors(name, args)) for name, args in calls if errors(name, args)] == []
-    assert errors("awx.awx.job_template", {"name": "x", "survey_on": True})
+    template = server.template("gpufleet repair")
+    assert steps(server, "repair") == plan_approve_run("repair")
+    assert len(objects.all(APPROVALS)) == 1
+    assert template["ask_limit_on_launch"]
+    assert survey.extra_vars(template, server.questions(template), {}) == {"gpufleet_max_unavailable": 3}
+    assert objects.one("inventory_sources")["overwrite_vars"] is False
 
+    def stored():
+        lasting = [each for each in objects.by_id.values() if each["table"] != "project_updates"]
+        return copy.deepcopy((lasting, objects.surveys, {key: ids for key, ids in objects.attached.items() if ids}))
 
-def test_each_job_has_a_template_whose_survey_the_collection_accepts(calls):
-    templates = {args["playbook"]: args for args in made(calls, "job_template")}
-    assert set(templates) == {f"playbooks/{job}.yml" for job in JOBS}
-    assert [name for name, args in templates.items() if args["credentials"] == ["strong"]] == ["playbooks/cleanup.yml"]
-    for playbook, args in templates.items():
-        questions = {question["variable"]: question for question in args["survey_spec"]["spec"]}
-        assert len(questions) == len(args["survey_spec"]["spec"])
-        assert ("gpufleet_confirm" in questions) == bool(JOBS[Path(playbook).stem]().steps())
-        _settings.refuse_unknown(questions)
-        defaults = {name: question.get("default", "") for name, question in questions.items()}
-        assert _settings.read(defaults, defaults.get) == _settings.read({}, {}.get)
-        for name, question in questions.items():
-            assert question["type"] in ("text", "textarea", "multiplechoice")
-            assert isinstance(question["required"], bool) and question["question_name"]
-            assert isinstance(question.get("default", ""), str)
-            for choice in question.get("choices", []):
-                _settings.read([name], {name: choice}.get)
-
-
-def test_each_workflow_plans_in_check_mode_then_waits_then_runs(calls):
-    templates = {args["name"]: args for args in made(calls, "job_template")}
-    workflows = made(calls, "workflow_job_template")
-    assert len(workflows) == sum(bool(job().steps()) for job in JOBS.values())
-    for workflow in workflows:
-        nodes = made(calls, "workflow_job_template_node")
-        run, approve, plan = (node for node in nodes if node["workflow_job_template"] == workflow["name"])
-        assert (plan["job_type"], plan["success_nodes"]) == ("check", [approve["identifier"]])
-        assert approve["approval_node"] and approve["success_nodes"] == [run["identifier"]]
-        assert plan["unified_job_template"] == run["unified_job_template"]
-        template = templates[run["unified_job_template"]]
-        # Without this, AWX ignores the node's job type, and the plan would be a real run.
-        assert template["ask_job_type_on_launch"] is True
-        assert template["survey_spec"] == workflow["survey_spec"]
+    before = stored()
+    assert configure(server, **settings) == 0
+    assert stored() == before
 
 
-def test_the_bmc_credential_type_hands_its_fields_on_untemplated(calls):
-    [kind] = made(calls, "credential_type")
-    fields = {field["id"]: field for field in kind["inputs"]["fields"]}
-    assert kind["injectors"]["env"] == {f"GPUFLEET_BMC_{name.upper()}": f"{{{{ {name} }}}}" for name in fields}
-    assert fields["password"]["secret"] is True
+def test_an_inventory_that_was_filled_by_hand_is_not_widened_to_the_fleet(tmp_path):
+    server = Server(tmp_path)
+    organization = server.objects.one("organizations")["id"]
+    inventory = server.objects.create("inventories", {"name": "gpufleet", "organization": organization})
+    server.objects.hosts[inventory["id"]]["gpu-1"] = Host({"ansible_host": "gpu-1.example.invalid"})
+
+    configure(server, awx_jobs=[])
+
+    assert not server.objects.all("inventory_sources")
+
+
+def test_wrong_settings_are_named_before_anything_is_made(tmp_path):
+    server = Server(tmp_path)
+    before = len(server.objects.by_id)
+
+    done = server.configure(awx_credentials="aws", awx_jobs="reboot")
+
+    assert done.returncode != 0
+    assert "AWX has no Kubernetes credential named aws." in done.stdout
+    assert "awx_jobs is reboot. Choose from cleanup" in done.stdout
+    assert len(server.objects.by_id) == before
+
+
+def test_the_model_has_no_links_below_an_approval_template(tmp_path):
+    server = Server(tmp_path)
+    approval = server.objects.create(APPROVALS, {"name": "Approve"})
+
+    with pytest.raises(Refused, match="404"):
+        server.api.answer("GET", f"/api/v2/{APPROVALS}/{approval['id']}/success_nodes/", {}, {})

@@ -1,8 +1,9 @@
-"""Generators of the manual's reference parts and the roles' files, from the tables in the code."""
+"""Generators of the manual's reference parts, the roles' files and the AWX surveys, from the tables in the code."""
 
-from . import findings, roles, variables
+from . import findings, roles, surveys, variables
 
 
 def generated():
     """By file, what it should hold."""
-    return {findings.PAGE: findings.render(findings.PAGE.read_text()), **variables.files(), **roles.files()}
+    page = findings.render(findings.PAGE.read_text())
+    return {findings.PAGE: page, **variables.files(), **roles.files(), **surveys.files()}

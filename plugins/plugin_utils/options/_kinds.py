@@ -24,10 +24,12 @@ class Kind:
     # Its type in a role's argument spec. Ansible's bool, int and dict refuse a survey's blank answer, and its list an
     # empty mapping, so those kinds are raw there. So is a spec's `choices` left out.
     ansible_type: str = "raw"
+    # The words that an AWX survey offers for it.
+    choices: tuple[str, ...] = ()
 
 
 def choice(*choices: str) -> Kind:
-    return Kind("choice", _coerce.choice(*choices), "str")
+    return Kind("choice", _coerce.choice(*choices), "str", choices)
 
 
 def duration(least: int) -> Kind:
