@@ -652,7 +652,8 @@ awx_questions:
     variable: gpufleet_wait_for_jobs
     question_name: gpufleet_wait_for_jobs
     question_description: >-
-      How long running Jobs and distributed jobs get to finish before they are evicted. Default: 0.
+      How long running Jobs and distributed jobs get to finish. Then they are evicted, also with gpufleet_when_busy=refuse.
+      Default: 0.
     type: text
     required: false
   gpufleet_protect_pods:
@@ -666,10 +667,12 @@ awx_questions:
     variable: gpufleet_when_busy
     question_name: gpufleet_when_busy
     question_description: >-
-      For a node with a distributed job or a protected pod: evict them, skip the node, or cordon it and wait
-      for them to end. Default: evict; skip in maintain.
+      For a node with a distributed job, a Job on a GPU or a protected pod: refuse the node as blocked, evict
+      them, skip the node without failing, or cordon it and wait for them to end. Default: refuse; skip in
+      maintain; evict in repair.
     type: multiplechoice
     choices:
+      - refuse
       - evict
       - skip
       - wait
@@ -719,8 +722,8 @@ awx_questions:
     variable: gpufleet_start_until
     question_name: gpufleet_start_until
     question_description: >-
-      No node starts after this: 05:00 (the next one, on the controller's clock), 05:00 Europe/Berlin, 2026-01-31T05:00Z
-      or 4h. Quote a time in YAML.
+      No node starts after this: 05:00 (on the controller's clock), 05:00 Europe/Berlin, 2026-01-31T05:00Z
+      or 4h. A time of day that passed within the last six hours starts no node. Quote a time in YAML.
     type: text
     required: false
   gpufleet_pause_between:
