@@ -12,7 +12,9 @@ from ..plugin_utils.drain import _verdicts
 from ..plugin_utils.drain._context import DrainContext
 from ..plugin_utils.drain._verdicts import Rules
 from ..plugin_utils.gpu import _driver_owner, _operands, _upgrade
+from ..plugin_utils.jobs.steps import _toolkit
 from ..plugin_utils.kube._objects import Json
+from ..plugin_utils.maintenance._step import StepContext
 from ..plugin_utils.node import _nodes
 from ..plugin_utils.node._live import LiveNode
 from ..plugin_utils.options._coerce import nearest
@@ -39,10 +41,11 @@ class ActionModule(FleetAction):
                 cause = f"Node {node.name} has no operand {name!r}.{nearest(name, present)}"
                 raise FleetError(cause, f"name any of: {some(sorted(present), 20) or 'none'}.")
             if args["state"] == "stopped":
-                return self._stop(node, set(args["components"] or present))
-            return self._start(node, args["components"] or None)
+                return self._stop(work, set(args["components"] or present))
+            return self._start(work, args["components"] or None)
 
-    def _stop(self, node: LiveNode, operands: set[str]) -> Json:
+    def _stop(self, work: StepContext, operands: set[str]) -> Json:
+        node = work.node
         labels, stuck = _operands.labels_to_stop(node.object, operands), []
         if labels:
             _upgrade.refuse_under_way(node.object, node.pods())
@@ -51,14 +54,18 @@ class ActionModule(FleetAction):
         for stage in [] if self.check_mode else _operands.stages(operands):
             if needed:  # Before each stage, since the node need not be cordoned.
                 self._refuse_under_workloads(node, "would be left without their driver")
-            stuck += _operands.stop(node, stage, timeout, park_as="gpu_operands")
+            if _operands.TOOLKIT in operands:  # From the first stage on, so that a refusal leaves all running.
+                _toolkit.save_host_runtime(work)
+            stuck += _toolkit.stop(work, stage, timeout, park_as="gpu_operands")
         return {"changed": bool(labels), "labels": labels, "stuck": stuck}
 
-    def _start(self, node: LiveNode, operands: list[str] | None) -> Json:
+    def _start(self, work: StepContext, operands: list[str] | None) -> Json:
+        node = work.node
         labels = _operands.labels_to_start(node.object, operands)
         if not self.check_mode:
             if _operands.brings_driver(labels, _driver_owner.from_cluster(node.object, node.pods())):
                 self._refuse_under_workloads(node, "would be killed when the driver starts")
+            _toolkit.put_host_runtime_back(work)
             _operands.start(node, operands)
         return {"changed": bool(labels), "labels": labels, "stuck": []}
 

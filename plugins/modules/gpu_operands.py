@@ -15,6 +15,9 @@ description:
     The earlier values are recorded on the Node, and starting restores them exactly.
   - It fails rather than take the driver, the toolkit or the DRA plugin from under a pod that requests a GPU.
     Run M(gpufleet.ops.node_drain) first.
+  - The toolkit's pod deletes every container runtime named C(nvidia) as it ends. Where the host has one of its own, as
+    EKS's AL2023 image has, this module saves it and puts it back. To stop the toolkit it therefore needs a way into
+    the node, a helper pod or SSH.
   - It stops nothing while the operator is upgrading the node's driver.
   - It neither cordons nor counts towards the budget; M(gpufleet.ops.node_maintenance) does both.
   - Starting does not wait for the GPUs; see M(gpufleet.ops.gpu_node_wait).

@@ -31,8 +31,11 @@ options:
       - V(absent) removes the toolkit. Installing is the operator's job.
       - V(prepared) is for the time before the toolkit's pod is stopped. That pod deletes every runtime called C(nvidia)
         as it ends, also the host's own. This saves the host's for V(absent) to put back, and fails if V(absent) would.
+      - V(restored) puts back what V(prepared) saved, and takes the toolkit out of the runtime's config. The toolkit's
+        hook, CDI files and folder stay, so that its pod can start again.
+      - M(gpufleet.ops.gpu_operands) does both by itself.
     type: str
-    choices: [absent, prepared]
+    choices: [absent, prepared, restored]
     required: true
   host_root:
     description:
@@ -75,7 +78,7 @@ EXAMPLES = r"""
 RETURN = r"""
 files:
   description: What was V(edited) or V(removed). The C(backup) is null for a folder, and in check mode.
-  returned: when O(state=absent)
+  returned: unless O(state=prepared)
   type: list
   elements: dict
   sample:
@@ -84,12 +87,12 @@ files:
       backup: /var/lib/gpufleet/backups/20260801T031500Z-k2j4x8qa/etc/containerd/config.toml
 restarted:
   description: The services that were restarted. Docker is only reloaded.
-  returned: when O(state=absent)
+  returned: unless O(state=prepared)
   type: list
   elements: str
 kept:
   description: Folders of the toolkit that had to stay, and why.
-  returned: when O(state=absent)
+  returned: unless O(state=prepared)
   type: list
   elements: dict
   sample: [{path: /usr/local/nvidia/toolkit, reason: something is mounted in it}]
@@ -117,7 +120,7 @@ from ..module_utils.toolkit._removal import prepare, remove
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "state": {"type": "str", "choices": ["absent", "prepared"], "required": True},
+            "state": {"type": "str", "choices": ["absent", "prepared", "restored"], "required": True},
             "host_root": NODE_OPTIONS["host_root"],
             "default_runtime": {"type": "str"},
             "timeout": {"type": "int", "default": 120},
@@ -128,7 +131,10 @@ def main() -> None:
     def work(host: Host) -> dict[str, Any]:
         if module.params["state"] == "prepared":
             return prepare(host, module.params["default_runtime"], module.check_mode)
-        result = remove(host, module.params["default_runtime"], module.params["timeout"], module.check_mode)
+        config_only = module.params["state"] == "restored"
+        result = remove(
+            host, module.params["default_runtime"], module.params["timeout"], module.check_mode, config_only
+        )
         if not module._diff:
             del result["diff"]
         return result

@@ -47,6 +47,9 @@ class Tree:
     def remove(self, default=None, check=False):
         return _removal.remove(Host(str(self.root)), default, 5, check)
 
+    def restore(self):
+        return _removal.remove(Host(str(self.root)), None, 5, False, config_only=True)
+
     def prepare(self, default=None, check=False):
         return _removal.prepare(Host(str(self.root)), default, check)
 

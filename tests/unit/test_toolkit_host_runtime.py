@@ -63,6 +63,19 @@ def test_the_images_runtime_is_as_before(tree, drop_in, end):
     assert not tree.remove()["changed"]
 
 
+@pytest.mark.parametrize("drop_in", [False, True])
+def test_for_a_restart_only_the_config_is_put_back(tree, drop_in):
+    tree.start_toolkit(own_nvidia_runtime=True, toolkit_drop_in=drop_in, toolkit_default_runtime=True)
+    tree.prepare()
+    tree.stop_toolkit()
+    left = set(tree.files())
+
+    assert tree.restore()["changed"] and not tree.restore()["changed"]
+
+    assert runtimes(tree) == EKS and set(tree.files()) == left
+    assert tree.remove()["changed"] and not (tree.root / stack.TOOLKIT).exists()
+
+
 def test_a_config_that_the_shutdown_deleted_as_empty_comes_back(tree):
     tree.start_toolkit(own_nvidia_runtime=True)
     tree.prepare()

@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._errors import FleetError
@@ -54,13 +54,21 @@ def prepare(host: Host, default_runtime: str | None, check_mode: bool) -> dict[s
     return {"changed": saved != plan.saved, "saved": names}
 
 
-def remove(host: Host, default_runtime: str | None, timeout: float, check_mode: bool) -> dict[str, Any]:
-    """The result of gpu_toolkit_state."""
-    plan = _plan(host, _runtime.read(host), default_runtime)
+def remove(
+    host: Host, default_runtime: str | None, timeout: float, check_mode: bool, config_only: bool = False
+) -> dict[str, Any]:
+    """The result of gpu_toolkit_state. With `config_only`, the toolkit's hook, CDI specs and folder stay."""
+
+    def planned() -> Plan:
+        whole = _plan(host, _runtime.read(host), default_runtime)
+        staying = {**dict.fromkeys(whole.folders, "only the config was asked for"), **whole.kept}
+        return replace(whole, others=(), folders=(), kept=staying) if config_only else whole
+
+    plan = planned()
     backups: dict[str, str] = {}
     if plan.has_work and not check_mode:
         with _notes.exclusive(host, _NOTE):
-            plan = _plan(host, _runtime.read(host), default_runtime)
+            plan = planned()
             backups = _apply(host, plan, timeout)
     changes = [*plan.config, *plan.others]
     actions = {change.path: "removed" if change.after is None else "edited" for change in changes}
@@ -155,7 +163,7 @@ def _apply(host: Host, plan: Plan, timeout: float) -> dict[str, str]:
     for change in plan.others:
         _carry_out(host, change)
     again = _runtime.read(host)
-    if again.needs_nvidia:
+    if any(config.default_is_toolkit for config in again.configs):
         raise FleetError(
             f"After the restart, NVIDIA's toolkit is the default again in {', '.join(again.files)}.",
             "Change the setting that writes that file, such as default-runtime in the config of k3s or RKE2.",

@@ -51,7 +51,6 @@ class Cleanup(Job):
             record_driver_owner,
             self._clear_the_gpus,
             disable_lasting_mig,
-            _toolkit.save_host_runtime,
             _stack.stop_operands,
             _toolkit.revert_runtime,
             _stack.stop_driver,

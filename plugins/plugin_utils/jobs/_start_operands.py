@@ -14,7 +14,7 @@ from ..kube._objects import Json
 from ..maintenance._step import StepContext
 from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from ._stop_operands import has_gpu_workloads
-from .steps import _stack
+from .steps import _stack, _toolkit
 
 
 @dataclass
@@ -51,6 +51,7 @@ class StartOperands(Job):
         if not self.has_operands:
             work.report.warnings.append("The operator is not installed, so only the labels were put back.")
             work.node.note(expected={})
+        _toolkit.put_host_runtime_back(work)
         _operands.start(work.node)
 
 

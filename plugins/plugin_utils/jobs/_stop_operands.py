@@ -34,7 +34,6 @@ class StopOperands(Job):
     def steps(self) -> Sequence[Step]:
         return (
             _stack.evict_gpu_workloads,
-            _toolkit.save_host_runtime,
             _stack.stop_operands,
             keep_runtime_usable,
             _stack.stop_driver,

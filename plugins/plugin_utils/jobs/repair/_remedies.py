@@ -16,7 +16,7 @@ from ...maintenance._history import REBOOTS
 from ...maintenance._step import RebootForbidden, StepContext
 from ...report._model import NO
 from .. import _mig_disable
-from ..steps import _stack
+from ..steps import _stack, _toolkit
 from ._ladder import above_ceiling
 
 
@@ -74,7 +74,7 @@ def _restart(work: StepContext, diagnosis: Diagnosis) -> None:
     work.begin("restart operands", touches=True)
     _operands.start(work.node, [], unpause=True)
     _drain.clear_refused_pods(work.node)
-    _operands.restart(work.node, pods, work.settings.operand_timeout)
+    _toolkit.restart(work, pods)
 
 
 def _reset(work: StepContext, diagnosis: Diagnosis) -> bool:

@@ -15,6 +15,7 @@ from ...gpu._operands import DRIVERS, TOOLKIT
 from ...maintenance._step import StepContext
 from ...node import _nodes
 from ...node._pods import Pod
+from . import _toolkit
 
 _WEDGE_LOOK_EVERY = 3
 
@@ -75,6 +76,7 @@ def resume_operands(work: StepContext) -> None:
     record = work.record
     if record.labels_before and not record.parked_by:
         work.begin("start the operands", touches=True)
+        _toolkit.put_host_runtime_back(work)
         _operands.start(work.node, [key.removeprefix(_nodes.DEPLOY) for key in record.labels_before], unpause=True)
 
 
@@ -127,4 +129,6 @@ def _stop(work: StepContext, step: str, operands: set[str], hopeless: Callable[[
     running = any(pod.deploy_label in operands and not pod.finished for pod in work.node.pods())
     if running or _operands.labels_to_stop(work.node.object, operands):
         work.begin(step, touches=True)
-        _operands.stop(work.node, operands, work.settings.operand_timeout, hopeless=hopeless)
+        _toolkit.stop(work, operands, work.settings.operand_timeout, hopeless=hopeless)
+    else:  # A killed run may have stopped the toolkit, and got no further.
+        _toolkit.put_host_runtime_back(work)
