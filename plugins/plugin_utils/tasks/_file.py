@@ -42,6 +42,8 @@ class TaskFile:
             "gather_facts": False,
             "strategy": "linear",
             "timeout": timeout,
+            # The job's task has it from its play, block or role.
+            **({"no_log": True} if task.no_log else {}),
             "vars": {**outer.get_vars(), **task.get_vars()},
             "tasks": [{"ansible.builtin.import_tasks": str(self.path)}],
         }
