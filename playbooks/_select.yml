@@ -1,9 +1,10 @@
 ---
 # Private. Narrows the inventory to the selected nodes, so that the job's play forks for no other host.
+# localhost comes first, so that Ansible counts a refusal against it and not against some node.
 - name: Select the nodes
   hosts: >-
     {{ undef(hint='--limit needs an inventory with hosts. Without one, use -e gpufleet_nodes=NAME.')
-       if ansible_limit is defined and not groups.all else 'all:localhost' }}
+       if ansible_limit is defined and not groups.all else 'localhost:all' }}
   gather_facts: false
   become: false
   strategy: linear
@@ -30,3 +31,10 @@
             __gpufleet_role: "{{ __gpufleet_selected.role }}"
           delegate_to: localhost
           delegate_facts: true
+      always:
+        - name: Hand a refusal to AWX
+          ansible.builtin.set_stats:
+            data:
+              gpufleet_report: "{{ lookup('ansible.builtin.file', __gpufleet_selected.report_file) | from_json }}"
+            aggregate: false
+          when: __gpufleet_selected.report_file is defined

@@ -13,11 +13,18 @@ from ..plugin_utils.maintenance._runs import Pause, Person
 from ..plugin_utils.node import _nodes
 from ..plugin_utils.options import _settings
 from ..plugin_utils.report import _status as _words
-from ..plugin_utils.run import _selection
+from ..plugin_utils.run import _refusal, _selection
 
 
 class ActionModule(FleetAction):
     OPTIONS: ClassVar[dict[str, Any]] = {"paused": {"type": "bool"}}
+
+    def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+        result = super().run(tmp, task_vars)
+        if result.get("failed"):
+            job = {None: "status", True: "pause", False: "unpause"}[self._task.args.get("paused")]
+            result.update(_refusal.report(job, self.failure, self.variables, self._value_of, self.check_mode))
+        return result
 
     def act(self, args: Json) -> Json:
         _settings.refuse_unknown(self.variables.keys())

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from ansible import constants
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils.controller import _play, _serial
+from ..plugin_utils.controller import _awx, _play, _serial
 from ..plugin_utils.controller._action import FleetAction, live_lines, show
 from ..plugin_utils.controller._text import printable
 from ..plugin_utils.jobs import _catalog
@@ -26,11 +26,22 @@ from ..plugin_utils.node import _nodes
 from ..plugin_utils.node._runner import HostRunner, uses_pod
 from ..plugin_utils.options import _settings
 from ..plugin_utils.report import _model
-from ..plugin_utils.run import _confirm, _diff, _finish, _plan, _schedule, _selection, _store, _survey
+from ..plugin_utils.run import (
+    _approval,
+    _confirm,
+    _diff,
+    _finish,
+    _plan,
+    _refusal,
+    _schedule,
+    _selection,
+    _store,
+    _survey,
+)
 from ..plugin_utils.run._roll import NodeRoll
-from ..plugin_utils.run._store import CannotWrite, Run
+from ..plugin_utils.run._store import Approval, CannotWrite, Run
 
-_PHASES = ("select", "survey", "plan_all", "plan", "confirm", "roll", "again", "report", "verdict", "summary")
+_PHASES = ("select", "survey", "plan_all", "plan", "confirm", "roll", "again", "report", "verdict", "summary", "end")
 # What module_defaults for the action group `node` may set.
 _NODE_DEFAULTS = {"nvidia_smi": {"type": "list", "elements": "str"}, "smi_timeout": {"type": "int"}}
 
@@ -45,20 +56,26 @@ class ActionModule(FleetAction):
     }
 
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
-        if self._task.args.get("phase") == "verdict":  # Every host runs this, so it only looks up its answer.
-            run_id, host = self._task.args["run"], (task_vars or {})["inventory_hostname"]
-            return {"changed": False, **_store.verdict(run_id, host)}
-        result = super().run(tmp, task_vars)
-        if result.get("failed") and self._task.args.get("phase") in ("select", "survey"):
-            result["summary"] = ""
-            with suppress(FleetError):  # The task's own message has to do.
-                self._report_refusal()
+        phase, variables = self._task.args.get("phase"), task_vars or {}
+        if phase == "verdict":  # Every host runs this, so it only looks up its answer.
+            return {"changed": False, **_store.verdict(self._task.args["run"], variables["inventory_hostname"])}
+        if phase == "end":
+            errors = _store.deferred_failure()
+            return {"changed": False, "failed": bool(errors), "msg": errors, "summary": ""}
+        if phase == "select":
+            variables = _play.variables_of(_selection.first_host(variables), self._task, variables)
+            self._templar = self._templar.copy_with_new_env(available_variables=variables)
+        result = super().run(tmp, variables)
+        if result.get("failed") and phase in ("select", "survey"):
+            job = self._task.args.get("job")
+            result.update(_refusal.report(job, self.failure, variables, self._value_of, self.check_mode), summary="")
         return result
 
     def act(self, args: Json) -> Json:
         if args["run"]:
             self.state, self.patience = Run.load(args["run"]), PATIENCE
             self.job = _serial.load(_catalog.find(self.state.job), self.state.job_state)
+            self.settings = _approval.limit(self.settings, self.state.approval)
         else:
             _settings.refuse_unknown(self.variables.keys())
             self.job = _catalog.find(args["job"] or self.settings.operation)()
@@ -88,6 +105,11 @@ class ActionModule(FleetAction):
         """This host's node. Empty for a host that is not selected."""
         return self.state.nodes.get(self.variables["inventory_hostname"], "")
 
+    @property
+    def _asked(self) -> Approval:
+        """What a plan and the run that keeps to it must have in common."""
+        return Approval(self.job.name, self.client.access.host, _approval.revision_of(self.variables, self.settings))
+
     def _select(self) -> Json:
         inventory, job = self._task.get_variable_manager()._inventory, self.job
         _selection.refuse_unparsed(self.variables["ansible_inventory_sources"], inventory._inventory.processed_sources)
@@ -113,15 +135,6 @@ class ActionModule(FleetAction):
             "role": dict(zip(("name", "tasks"), job.role or (job.name, "main"))),
         }
 
-    def _report_refusal(self) -> None:
-        """Write a report for a run that ends before it has begun. Any other setting may be the one at fault."""
-        names = [name for name in ("gpufleet_report_dir", "gpufleet_operation") if name in self.variables]
-        settings = _settings.read(names, self._value_of)
-        job = _catalog.find(self._task.args.get("job") or settings.operation)()
-        run = _survey.start(job, settings, self.check_mode)
-        run.add_error(self.failure)
-        _finish.write_files(_finish.compile_report(run, job, settings))
-
     def _survey(self) -> Json:
         if self._task.get_play().serial or not _play.in_lockstep(self._task):
             raise FleetError(
@@ -133,6 +146,10 @@ class ActionModule(FleetAction):
         with self._recorded():
             hosts, forks = _selection.hosts_of(self.variables), int(self.variables["ansible_forks"])
             _survey.survey(self.job, self._context, hosts, forks)
+            if self.job.steps() and not self.check_mode:
+                self.state.approval = _approval.read(
+                    self.variables, self._value_of, self._asked, self.settings.require_plan
+                )
         _finish.checkpoint(self.state, self.job, self.settings)
         return {"run": self.state.id, "tasks": self.state.width + 1}
 
@@ -146,7 +163,7 @@ class ActionModule(FleetAction):
         try:
             with _play.ANSIBLE:
                 action = self.as_host(host)
-                action.settings = action.settings.for_job(self.job.name)
+                action.settings = _approval.limit(action.settings.for_job(self.job.name), self.state.approval)
                 is_in_reach = uses_pod(action.settings.transport, action.variables)
             if not is_in_reach or action.settings.connection != self.settings.connection:
                 return False
@@ -210,13 +227,26 @@ class ActionModule(FleetAction):
         report = _finish.conclude(run, self.job, self.settings, lambda: self._context)
         removed = run.operator.removed if run.operator and (run.confirmed or run.check_mode) else []
         _store.save_verdicts(run.id, _finish.verdicts(run, self.job, self.settings, self._task.diff))
-        return {"changed": bool(removed), "report": report, **self._with_diff([_diff.of_removal(removed)])}
+        plan = _approval.artifact(run, self._asked) if run.check_mode and self.job.steps() and not run.errors else {}
+        return {
+            "changed": bool(removed),
+            "report": report,
+            "plan": plan,
+            **self._with_diff([_diff.of_removal(removed)]),
+        }
 
     def _summary(self) -> Json:
         ending = self.state.endings[self.state.id]
         if ending.summary and constants.DEFAULT_STDOUT_CALLBACK != "gpufleet.ops.summary":
             show(ending.summary + "\n")
-        return {"failed": bool(ending.errors), "msg": printable(ending.errors), "summary": printable(ending.summary)}
+        errors = printable(ending.errors)
+        if errors and _awx.is_under_runner():  # AWX would cut the failed task's own message.
+            show(errors)
+        # The playbooks end with a play on localhost, which --limit leaves out.
+        is_deferred = self.variables.get("__gpufleet_end_follows") and not self.variables.get("ansible_limit")
+        if errors and is_deferred:
+            _store.defer_failure(errors)
+        return {"failed": bool(errors) and not is_deferred, "msg": errors, "summary": printable(ending.summary)}
 
     def _with_diff(self, diffs: list[Json]) -> Json:
         return {"diff": diffs} if self._task.diff else {}

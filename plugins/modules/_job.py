@@ -20,7 +20,7 @@ options:
     description: The phase.
     type: str
     required: true
-    choices: [select, survey, plan_all, plan, confirm, roll, again, report, verdict, summary]
+    choices: [select, survey, plan_all, plan, confirm, roll, again, report, verdict, summary, end]
   job:
     description: The job, for V(select) and V(survey). Defaults to C(gpufleet_operation).
     type: str

@@ -30,7 +30,7 @@ from ..node._runner import HostRunner
 from ..options import _coerce, _settings
 from ..report._model import NodeReport
 from ..run import _selection
-from . import _commands, _invocation, _play, _process, _serial
+from . import _awx, _commands, _invocation, _play, _process, _serial
 from ._text import duration, one_line, printable
 from ._wait import Say
 
@@ -43,7 +43,9 @@ _Action = TypeVar("_Action", bound="FleetAction")
 
 
 def show(text: str) -> None:
-    Display().display(printable(text))
+    text = printable(_commands.as_advised(text))
+    for event in _awx.events(text) if _awx.is_under_runner() else [text]:
+        Display().display(event)
 
 
 def live_lines(subject: str) -> Say:
@@ -76,6 +78,7 @@ class FleetAction(ActionBase):
         _process.end_with_controller()
         _collect_less_garbage()
         try:
+            _commands.use(_commands.Invocation(awx=_awx.launch_of(self.variables)))  # For an error in the settings.
             self.args = self._validated()
             _commands.use(self._invocation())
             if self.changes_node and not self._is_selected():
@@ -85,7 +88,8 @@ class FleetAction(ActionBase):
         except FleetError as error:
             self.failure = error
             details = _serial.dump(error.details)
-            return {**result, "changed": False, **details, "failed": True, "msg": printable(str(error))}
+            message = printable(_commands.as_advised(str(error)))
+            return {**result, "changed": False, **details, "failed": True, "msg": message}
 
     @property
     def check_mode(self) -> bool:
@@ -148,7 +152,8 @@ class FleetAction(ActionBase):
         # A whole kubeconfig cannot be shown, and the default one may be another cluster's.
         if isinstance(connection["kubeconfig"], dict):
             connection["context"] = connection["context"] or connection["kubeconfig"].get("current-context")
-        shown = {name: _coerce.plain(value) for name, value in extra.items() if name.startswith(_settings.PREFIX)}
+        ours = (_settings.PREFIX, _awx.TEMPLATE)
+        shown = {name: _coerce.plain(value) for name, value in extra.items() if name.startswith(ours)}
         return _invocation.describe(context.CLIARGS, connection, shown, self._loader.load_from_file)
 
     def _is_selected(self) -> bool:

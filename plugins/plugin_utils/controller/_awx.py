@@ -7,8 +7,10 @@ from __future__ import annotations
 import os
 import re
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 # AWX sets this variable in every job.
 TEMPLATE = "awx_job_template_name"
@@ -39,6 +41,10 @@ class Launch:
         else:
             name = f"'{prefix} {job}'" if job in WITHOUT_APPROVAL else f"'{prefix} {job} with approval'"
         return f"launch {name}" + (f" with gpufleet_nodes={nodes}" if nodes else "")
+
+
+def launch_of(variables: Mapping[str, Any]) -> Launch | None:
+    return Launch(str(variables[TEMPLATE])) if TEMPLATE in variables else None
 
 
 def reworded(text: str) -> str:

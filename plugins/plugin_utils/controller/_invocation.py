@@ -13,7 +13,7 @@ from ansible import constants
 
 from ...module_utils._errors import FleetError
 from ..kube._kubeconfig import CONNECTION_ENVIRONMENT, CONNECTION_VARIABLES, resolve
-from ._awx import TEMPLATE, Launch
+from ._awx import TEMPLATE, launch_of
 from ._commands import Invocation, extra_vars
 
 # Settings that say how nodes and machines are reached.
@@ -59,7 +59,7 @@ def describe(
         files=[argument for file in files for argument in ("-e", file)],
         ansible=[*_ansible_options(options), *extra_vars(variables)],
         kubectl=[f"{flag}={reach[name]}" for name, flag in _KUBECTL.items() if name in reach],
-        awx=Launch(str(extra[TEMPLATE])) if TEMPLATE in extra else None,
+        awx=launch_of(extra),
     )
 
 

@@ -184,3 +184,6 @@ class Job:
 
     def close(self, context: RunContext) -> None:
         """Last of all, once the report is written, unless in check mode. A failure here is only a warning."""
+
+    def refused(self, settings: Settings) -> None:
+        """In place of `close`, for a run that was stopped before it had its nodes. Most settings may be missing."""

@@ -36,6 +36,8 @@ class Options:
     crds: tuple[str, ...] = ()
     # The folder for what a reinstall needs. With none, nothing is saved.
     save_in: str = ""
+    # In a run with an approved plan: that plan's `named_removals`.
+    approved: frozenset[str] | None = None
 
     def lists(self, item: Item) -> bool:
         """Whether the item goes with something that the user listed."""

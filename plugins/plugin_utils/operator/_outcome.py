@@ -63,3 +63,8 @@ class Outcome(Description):
     @property
     def operator_removed(self) -> bool:
         return self.reason is None
+
+
+def named_removals(removed: list[Entry]) -> list[str]:
+    """What a plan lists by name. The operator's ordinary objects and node labels come and go while it runs."""
+    return [f"{entry.kind} {entry.key}" for entry in removed if not entry.routine and entry.kind != NODE_LABELS]

@@ -12,6 +12,7 @@ from ...module_utils._errors import FleetError
 from ..controller import _serial
 from ..controller._text import count, some
 from ..controller._wait import Say, wait_until
+from ..drain._approved import NEW_PLAN
 from ..gpu._daemons import is_operators
 from ..kube._client import ApiError, Client, concurrently
 from ..kube._objects import Json, name_of
@@ -23,7 +24,7 @@ from ._decision import Decision, Options
 from ._gitops import Held
 from ._helm import Release
 from ._install import Install, Memory
-from ._outcome import Entry, Outcome, Reinstall
+from ._outcome import Entry, Outcome, Reinstall, named_removals
 
 _MEMORY = "cleanup"
 
@@ -78,6 +79,7 @@ def preview(
     if remaining:
         return _stays(catalog, install, options, remaining)
     decision = _decision.decide(catalog, install, nodes, options)
+    _refuse_unapproved(decision, options)
     _preflight.prove(catalog, decision, nodes, options)
     return _result(install, decision, install.remembered)
 
@@ -91,6 +93,7 @@ def remove(client: Client, options: Options, say: Say) -> Outcome:
         if remaining:
             return _stays(catalog, install, options, remaining)
         decision = _decision.decide(catalog, install, nodes, options)
+        _refuse_unapproved(decision, options)
         memory = install.remembered
         if decision.removed:
             _preflight.prove(catalog, decision, nodes, options)
@@ -107,6 +110,14 @@ def remove(client: Client, options: Options, say: Say) -> Outcome:
             removal.remove_the_rest(decision)
             decision.kept += _deletion.dead_webhooks(catalog)
         return _result(install, decision, memory)
+
+
+def _refuse_unapproved(decision: Decision, options: Options) -> None:
+    if options.approved is None:
+        return
+    more = [name for name in named_removals(decision.removed) if name not in options.approved]
+    if more:
+        raise FleetError(f"The operator stays: the approved plan does not remove {some(more)}.", NEW_PLAN)
 
 
 def _result(install: Install, decision: Decision, memory: Memory) -> Outcome:

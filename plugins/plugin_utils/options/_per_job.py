@@ -43,6 +43,9 @@ class Cleanup(Topic):
     remove_namespaces: tuple[str, ...] = variable(LIST, (), "Other namespaces to remove.")
     remove_crds: tuple[str, ...] = variable(LIST, (), "Other CRDs to remove, with all their objects.")
 
+    # No variable: what the approved plan removes, in a run that has one.
+    approved_removals: frozenset[str] | None = None
+
     def removal_options(self) -> _decision.Options:
         return _decision.Options(
             keep_crds=self.keep_crds,
@@ -55,6 +58,7 @@ class Cleanup(Topic):
             releases=self.remove_releases,
             namespaces=self.remove_namespaces,
             crds=self.remove_crds,
+            approved=self.approved_removals,
         )
 
 

@@ -14,18 +14,21 @@ from ansible import context
 
 from ...module_utils._errors import FleetError
 from ...module_utils.gpu._mig_profiles import PROFILE, spelled
-from . import _access, _coerce, _extra_vars, _mig, _pacing, _per_job, _shared, _verifying
+from . import _access, _approving, _coerce, _extra_vars, _mig, _pacing, _per_job, _shared, _verifying
 from ._variable import PREFIX, Variable
 
 # Names with our prefix that are no settings, such as what a run hands to AWX, which passes it on to a workflow's next
 # job as a variable.
 RESULTS = ("gpufleet_report", "gpufleet_status", "gpufleet_reboot_required")
+# The artifact that a run in check mode leaves. Each slice of a job adds a suffix.
+PLAN = "gpufleet_plan"
 
 
 @dataclass(frozen=True)
 class Settings(
     _shared.Selection,
     _shared.Running,
+    _approving.Approving,
     _pacing.Pacing,
     _shared.Draining,
     _shared.Rebooting,
@@ -83,11 +86,15 @@ def refuse_unknown(variables: Collection[str]) -> None:
     for name in variables:
         if PROFILE.fullmatch(spelled(name)):  # The rest of a layout, which is NAME=VALUE too.
             raise FleetError(f"Ansible cut gpufleet_mig_layout at the space before {name}.", "leave that space out.")
-        if name.startswith(PREFIX) and name not in (*VARIABLES, *RESULTS):
+        if name.startswith(PREFIX) and name not in (*VARIABLES, *RESULTS) and not is_plan(name):
             raise FleetError(
                 f"There is no variable {name}.{_coerce.nearest(name, VARIABLES)}",
                 "correct or remove it; docs/variables.md lists them all.",
             )
+
+
+def is_plan(name: str) -> bool:
+    return name.startswith(PLAN) and bool(re.fullmatch(r"(_[0-9a-f]{8})?", name.removeprefix(PLAN)))
 
 
 def near_misses(variables: Collection[str]) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from ..controller import _serial
-from ..controller._commands import command
+from ..controller._commands import command, is_awx
 from ..controller._text import count, duration, one_line, some
 from ..drain._blockers import CONSENTS, Blocker, next_steps
 from ..drain._work import Work
@@ -202,4 +202,7 @@ def _next_steps(report: Json, held: list[Json]) -> Iterator[str]:
         yield f"To resume, run the same command again. To give up{which}: {command('release', names)}"
     has_work = _model.PLANNED in report["counts"] or (report["operator"] or {}).get("removed")
     if report["check_mode"] and has_work and not report["errors"]:
-        yield f"To go ahead, leave out --check and add {confirm_flag(report['cluster']['name'])}"
+        if is_awx():
+            yield "To go ahead, approve this plan in its workflow. Without one, launch this again as job type Run."
+        else:
+            yield f"To go ahead, leave out --check and add {confirm_flag(report['cluster']['name'])}"

@@ -4,13 +4,12 @@
 
 from __future__ import annotations
 
-import os
-
 from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ...module_utils._errors import FleetError
 from ..controller._action import show
+from ..controller._awx import is_under_runner
 from ..controller._text import printable
 from ..drain._blockers import Blocker
 from ..gpu import _upgrade
@@ -93,7 +92,7 @@ def _confirm(run: Run, settings: Settings) -> None:
 
 
 def _ask(name: str) -> str:
-    if "AWX_ISOLATED_DATA_DIR" in os.environ:  # ansible-runner gives Ansible a terminal with nobody at it.
+    if is_under_runner():  # ansible-runner gives Ansible a terminal with nobody at it.
         return ""
     try:
         answer = Display().prompt_until(f"To go ahead, type {printable(name)}: ", seconds=_PROMPT_FOR)

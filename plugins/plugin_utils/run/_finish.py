@@ -16,6 +16,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._redact import redact_data
 from ...module_utils.findings._finding import REMEDIES
 from ..controller import _serial
+from ..controller._commands import as_advised
 from ..controller._files import write_whole
 from ..controller._text import one_line, printable, some
 from ..gpu import _upgrade
@@ -44,10 +45,14 @@ def conclude(run: Run, job: Job, settings: Settings, context: Callable[[], RunCo
     try:
         if run.is_surveyed and not run.check_mode:
             job.close(context())
+        elif not run.check_mode:
+            job.refused(settings)
     except FleetError as error:
         report["warnings"].append(error.cause)
         written = written and write_files(report)
-    stopped = run.errors and not run.confirmed
+    # A job that only looks has its results to show, also beside an error.
+    has_results = run.confirmed or (not job.steps() and set(report["counts"]) - {_model.PLANNED})
+    stopped = run.errors and not has_results
     summary = _terminal.not_run(report) if stopped else _terminal.summary(report, bool(job.steps()), written)
     run.endings.put(run.id, Ending(summary, _terminal.errors(report)))
     return report
@@ -120,7 +125,7 @@ def compile_report(run: Run, job: Job, settings: Settings) -> Json:
         "files": {"json": f"{base}.json", "html": f"{base}.html"},
         "nodes": _serial.dump(reports),
     }
-    return dict(redact_data(report))
+    return dict(redact_data(as_advised(report)))
 
 
 def write_files(report: Json) -> bool:

@@ -29,7 +29,7 @@ from ..power import _reboot
 from ..power._method import Misconfigured
 from ..report import _model
 from ..report._model import CERTAIN, NO
-from . import _pace, _schedule
+from . import _approval, _pace, _schedule
 from ._store import Intent
 
 # However few forks there are. It also bounds the helper pods that start at once.
@@ -66,6 +66,9 @@ def plan(job: Job, context: RunContext, name: str, host: HostRunner) -> None:
             decision.blockers += _blockers(job, snapshot, drains, context.client)
             decision.warnings += _upgrade.warnings(context.client, listed.node, listed.pods, job.removes_operator)
             _prove_reboot(snapshot, decision)
+        if decision.steps:
+            needed = _approval.scope(_nodes.machine(listed.node), drains, decision.reboot, report.replace_by)
+            decision.blockers += _approval.blockers(run.approval, name, needed)
         _conclude(snapshot, decision)
         resumed = bool(snapshot.record and snapshot.record.holds_slot)
         place = _schedule.place(report, listed.node, settings, resumed, decision.rank)

@@ -83,6 +83,12 @@ def hosts_of(variables: Mapping[str, Any]) -> Hosts:
     return Hosts(nodes, declared, is_empty and not is_slice, bool(limit), is_slice, tuple(sources), frozenset(names))
 
 
+def first_host(variables: Mapping[str, Any]) -> str:
+    """The host whose variables say what is selected. The play that selects runs on localhost, to spare the nodes."""
+    hosts = variables["ansible_play_hosts_all"]
+    return str(next((host for host in hosts if host not in _LOCAL), hosts[0]))
+
+
 def refuse_empty_inventory(hosts: Hosts, settings: Settings) -> None:
     """For a changing job: refuse a given inventory that lists no host, unless nodes are named.
 

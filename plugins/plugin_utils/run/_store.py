@@ -98,6 +98,31 @@ class Intent:
 
 
 @dataclass(frozen=True)
+class NodeScope:
+    """What a plan may do to one machine."""
+
+    machine: str
+    evicts: bool
+    reboots: bool
+    replaces: bool
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A plan, as one step of a workflow hands it to the step after the approval."""
+
+    job: str
+    # The API server's URL.
+    cluster: str
+    # The commit that the user's task files are from, if the job runs any.
+    revision: str
+    nodes: dict[str, NodeScope] = field(default_factory=dict)
+    # The distributed jobs and protected work that it evicts, and what it removes from the cluster.
+    work: list[str] = field(default_factory=list)
+    removes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Ending:
     """A run's last words."""
 
@@ -158,6 +183,8 @@ class Run:
     max_failures: int = 0
     max_quarantined: int = 0
     confirmed: bool = False
+    approval: Approval | None = None
+    is_slice: bool = False
     # The nodes in the order in which the user named them, if so.
     typed: list[str] = field(default_factory=list)
     pacing: Pacing = field(default_factory=Pacing)
@@ -211,6 +238,15 @@ def save_verdicts(run_id: str, by_host: dict[str, Json]) -> None:
 def verdict(run_id: str, host: str) -> Json:
     """A thousand tasks ask, so this reads nothing else of the run."""
     return Table(_folder(run_id) / "verdicts", dict).get(_file_name(host)) or {}
+
+
+def defer_failure(errors: str) -> None:
+    """Keep a run's errors for the playbook's last play."""
+    Table(_folder("end"), str).put("errors", errors)
+
+
+def deferred_failure() -> str:
+    return Table(_folder("end"), str).get("errors") or ""
 
 
 def _file_name(host: str) -> str:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import time
 import uuid
@@ -26,17 +27,23 @@ from . import _preload, _schedule, _selection, _token
 from ._store import Cluster, Listed, Run, Survey
 
 
+def new_run(job: str, settings: Settings, check_mode: bool) -> Run:
+    folder = os.path.abspath(os.path.expanduser(settings.report_dir))
+    run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{job}-{uuid.uuid4().hex[:6]}"
+    return Run(run_id, job, check_mode, time.time(), folder, settings.reason)
+
+
 def start(job: Job, settings: Settings, check_mode: bool) -> Run:
     """A new run. Fails when there is nowhere to write the report."""
-    folder = Path(settings.report_dir).expanduser().absolute()
+    run = new_run(job.name, settings, check_mode)
+    folder = Path(run.report_dir)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         cause = f"No report can be written to {folder}: {error.strerror}."
         raise FleetError(cause, "set gpufleet_report_dir to a folder that you may write to.") from None
-    run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{job.name}-{uuid.uuid4().hex[:6]}"
-    return Run(run_id, job.name, check_mode, time.time(), str(folder), settings.reason)
+    return run
 
 
 def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -> None:
@@ -53,6 +60,7 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     chosen = _selection.choose(client, nodes, hosts, settings, narrow=False)
     run.nodes = {host: chosen[host] for host in hosts.nodes if host in chosen}
     run.typed = list(chosen.values()) if settings.is_by_name else []
+    run.is_slice = hosts.is_slice
     run.selection = _as_given(run, settings, hosts)
     names = list(run.nodes.values())
     fleet = len({*names, *(name for name, node in nodes.items() if _nodes.is_gpu_node(node))})

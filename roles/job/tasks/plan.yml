@@ -1,10 +1,20 @@
 ---
-- name: Survey the cluster # noqa: run-once[task]
-  gpufleet.ops._job:
-    phase: survey
-    job: "{{ __job_name }}"
-  run_once: true
-  register: __job_survey
+- name: Begin the job
+  block:
+    - name: Survey the cluster # noqa: run-once[task]
+      gpufleet.ops._job:
+        phase: survey
+        job: "{{ __job_name }}"
+      run_once: true
+      register: __job_survey
+  always:
+    - name: Hand a refusal to AWX # noqa: run-once[task]
+      ansible.builtin.set_stats:
+        data:
+          gpufleet_report: "{{ lookup('ansible.builtin.file', __job_survey.report_file) | from_json }}"
+        aggregate: false
+      when: __job_survey.report_file is defined
+      run_once: true
 
 - name: Load the cloud's library once for all nodes # noqa: run-once[task]
   gpufleet.ops._preload:

@@ -6,10 +6,9 @@
   run_once: true
   register: __job_result
 
-- name: Hand the report to AWX # noqa: run-once[task]
+- name: Hand the report and any plan to AWX # noqa: run-once[task]
   ansible.builtin.set_stats:
-    data:
-      gpufleet_report: "{{ __job_result.report }}"
+    data: "{{ {'gpufleet_report': __job_result.report} | combine(__job_result.plan) }}"
     aggregate: false
   run_once: true
 

@@ -52,6 +52,12 @@
 # Where each run writes its JSON and HTML report.
 # gpufleet_report_dir: ./gpufleet-reports
 
+## Approval in AWX
+
+# Change nothing unless an earlier step of the workflow has left its plan (docs/awx-approval.md). Set it on the
+# workflow.
+# gpufleet_require_plan: false
+
 ## Pacing
 
 # So many nodes must be done before any other starts.

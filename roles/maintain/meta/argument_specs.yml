@@ -62,6 +62,12 @@ argument_specs:
         type: path
         description: >-
           Where each run writes its JSON and HTML report. Default: C(./gpufleet-reports).
+      gpufleet_require_plan:
+        type: raw
+        default: false
+        description: >-
+          Change nothing unless an earlier step of the workflow has left its plan (docs/awx-approval.md).
+          Set it on the workflow. Takes a boolean.
       gpufleet_canary:
         type: raw
         default: 0
