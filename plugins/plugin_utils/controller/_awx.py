@@ -33,14 +33,15 @@ class Launch:
 
     template: str
 
-    def of(self, job: str, nodes: str) -> str:
-        """The words that tell a person to launch a job on these nodes."""
+    def of(self, job: str, answers: Mapping[str, object]) -> str:
+        """The words that tell a person to launch a job with these answers to its survey."""
         prefix, _space, running = self.template.rpartition(" ")
         if not (prefix and (_PLAYBOOKS / f"{running}.yml").is_file()):  # Someone has named the templates by hand.
             name = f"your template for {job}"
         else:
             name = f"'{prefix} {job}'" if job in WITHOUT_APPROVAL else f"'{prefix} {job} with approval'"
-        return f"launch {name}" + (f" with gpufleet_nodes={nodes}" if nodes else "")
+        given = " and ".join(f"{variable}={value}" for variable, value in answers.items())
+        return f"launch {name} with {given}" if given else f"launch {name}"
 
 
 def launch_of(variables: Mapping[str, Any]) -> Launch | None:

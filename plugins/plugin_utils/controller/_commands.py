@@ -39,15 +39,19 @@ def use(invocation: Invocation) -> None:
     _current = invocation
 
 
-def command(job: str, nodes: Iterable[str] = ()) -> str:
-    """The line that runs a job, as this copy is called: by path in a clone, and by name once installed."""
+def command(job: str, nodes: Iterable[str] = (), **settings: object) -> str:
+    """The line that runs a job, as this copy is called: by path in a clone, and by name once installed.
+
+    `settings` are variables without their prefix.
+    """
     selection = ",".join(nodes)
+    chosen = {"nodes": selection, **settings} if selection else settings
+    answers = {f"gpufleet_{name}": value for name, value in chosen.items()}
     if _current.awx:
-        return _current.awx.of(job, selection)
+        return _current.awx.of(job, answers)
     in_clone = (Path(__file__).resolve().parents[3] / "cleanup.yml").exists()
     playbook = f"playbooks/{job}.yml" if in_clone else f"gpufleet.ops.{job}"
-    chosen = extra_vars({"gpufleet_nodes": selection}) if selection else []
-    return shlex.join(["ansible-playbook", playbook, *_current.files, *chosen, *_current.ansible])
+    return shlex.join(["ansible-playbook", playbook, *_current.files, *extra_vars(answers), *_current.ansible])
 
 
 def find_the_cause(node: str) -> str:

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from ..controller._text import one_line, some
 from ..kube._objects import Json
 from ..node._pods import OPERATOR_KINDS, Pod
-from . import _budgets, _work
+from . import _approved, _budgets, _work
 from ._blockers import Blocker
 from ._budgets import Lifter
 from ._context import DrainContext
@@ -40,6 +40,8 @@ class Rules:
     busy_timeout: float = 0
     # As namespace/name: DaemonSets that the job stops on the node by itself.
     stopped_daemons: frozenset[str] = frozenset()
+    # In a run with an approved plan: the only busy work that may be evicted.
+    approved_work: frozenset[str] | None = None
 
     def at_once(self) -> Rules:
         """The same, giving no work any time to end. Work that was refused is still refused."""
@@ -74,6 +76,9 @@ def judge(pods: list[Pod], rules: Rules, context: DrainContext) -> Verdicts:
             verdicts.blockers.extend(_losses(pod, rules))
             if _is_refused(pod, rules, context):
                 verdicts.blockers.append(busy_blocker(pod, rules))
+            if _is_unapproved(pod, rules, context):
+                summary = "runs work that the approved plan does not evict"
+                verdicts.blockers.append(_blocker("not_approved", pod, summary, _approved.NEW_PLAN))
             _judge_budgets(pod, rules, context, verdicts)
             _judge_return(pod, rules, verdicts)
     return verdicts
@@ -141,6 +146,12 @@ def _uses_gpu(pod: Pod, rules: Rules, context: DrainContext) -> bool:
 
 def _is_gpu_job(pod: Pod, rules: Rules, context: DrainContext) -> bool:
     return pod.phase == "Running" and bool(_work.job_of(pod)) and _uses_gpu(pod, rules, context)
+
+
+def _is_unapproved(pod: Pod, rules: Rules, context: DrainContext) -> bool:
+    if rules.approved_work is None or rules.when_busy != _work.EVICT:
+        return False
+    return makes_busy(pod, rules, context) and _approved.key_of(pod) not in rules.approved_work
 
 
 def _is_refused(pod: Pod, rules: Rules, context: DrainContext) -> bool:

@@ -17,11 +17,11 @@ from ...module_utils.gpu._mig_profiles import PROFILE, spelled
 from . import _access, _approving, _coerce, _extra_vars, _mig, _pacing, _per_job, _shared, _verifying
 from ._variable import PREFIX, Variable
 
-# Names with our prefix that are no settings, such as what a run hands to AWX, which passes it on to a workflow's next
-# job as a variable.
-RESULTS = ("gpufleet_report", "gpufleet_status", "gpufleet_reboot_required")
 # The artifact that a run in check mode leaves. Each slice of a job adds a suffix.
 PLAN = "gpufleet_plan"
+# Names with our prefix that are no settings, such as what a run hands to AWX, which passes it on to a workflow's next
+# job as a variable.
+RESULTS = (PLAN, "gpufleet_report", "gpufleet_status", "gpufleet_reboot_required")
 
 
 @dataclass(frozen=True)

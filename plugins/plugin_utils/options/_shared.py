@@ -97,6 +97,9 @@ class Draining(Topic):
         duration(1), 1200, "How long the GPUs and their labels get to come back.", also=("verify",)
     )
 
+    # No variable: the busy work that the approved plan evicts, in a run that has one.
+    approved_work: frozenset[str] | None = None
+
     def rules(self, scope: str, holders: Collection[str] = (), stopped_daemons: Collection[str] = ()) -> Rules:
         return Rules(
             scope=scope,
@@ -109,6 +112,7 @@ class Draining(Topic):
             protect_pods=self.protect_pods,
             when_busy=self.when_busy,
             busy_timeout=self.busy_timeout,
+            approved_work=self.approved_work,
         )
 
 

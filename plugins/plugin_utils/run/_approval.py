@@ -88,7 +88,7 @@ def limit(settings: Settings, approval: Approval | None) -> Settings:
     """The settings with the limits that drains and the operator's removal check whenever they act."""
     if approval is None:
         return settings
-    return replace(settings, approved_removals=frozenset(approval.removes))
+    return replace(settings, approved_work=frozenset(approval.work), approved_removals=frozenset(approval.removes))
 
 
 def blockers(approval: Approval | None, name: str, needed: NodeScope) -> list[Blocker]:
@@ -117,9 +117,9 @@ def _work_to_evict(run: Run, name: str) -> list[str]:
     rules = drains.full or drains.gpu
     if rules is None or rules.when_busy != _work.EVICT:
         return []
-    report = run.reports[name]
-    leaving = (pod for pod in run.listed[name].pods if pod.key in {*report.to_evict, *report.to_evict_for_reboot})
-    return [_approved.key_of(pod) for pod in leaving if _work.makes_busy(pod, rules.protect_pods)]
+    shown = run.reports[name].work
+    protected = (_approved.key_of(pod) for pod in run.listed[name].pods if pod.key in shown.protected)
+    return [*(gang.key for gang in shown.gangs), *shown.jobs, *protected]
 
 
 def _parse(name: str, text: Any) -> Approval:
