@@ -24,6 +24,10 @@ action_groups:
     - mig_mode
 plugin_routing:
   modules:
+    gpu_compute_test:
+      action_plugin: gpufleet.ops._on_node
+    gpu_driver_info:
+      action_plugin: gpufleet.ops._on_node
     gpu_driver_state:
       action_plugin: gpufleet.ops._on_node
     gpu_reset:

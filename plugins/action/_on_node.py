@@ -1,6 +1,10 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The action of the node-side modules that change something. It skips a node that is not selected."""
+"""The action of the node-side modules.
+
+It skips a change to a node that is not selected. Through a helper pod it runs the module with the pod's Python, since
+the node may have none.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,11 @@ from ansible.plugins.action import normal
 
 from ..plugin_utils.controller._action import FleetAction
 from ..plugin_utils.kube._objects import Json
+from ..plugin_utils.node import _runner
+from ..plugin_utils.node._discovery import POD_CONNECTION
 
 _SELECTION = ("gpufleet_nodes", "gpufleet_node_selector")
+_ONLY_LOOK = ("gpu_compute_test", "gpu_driver_info")
 
 
 class _Check(FleetAction):
@@ -24,9 +31,15 @@ class _Check(FleetAction):
 
 class ActionModule(normal.ActionModule):
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
-        if any(name in (task_vars or {}) for name in _SELECTION):
+        task_vars, changes_node = task_vars or {}, self._task.action.rpartition(".")[2] not in _ONLY_LOOK
+        if changes_node and any(name in task_vars for name in _SELECTION):
             parts = (self._connection, self._play_context, self._loader, self._templar, self._shared_loader_obj)
             result = _Check(self._task, *parts).run(tmp, task_vars)
             if result.get("skipped") or result.get("failed"):
                 return result
+        _runner.mark(self._task)
+        # An async task stays where async_status will look for it.
+        if self._connection.transport == POD_CONNECTION and not self._task.async_val:
+            self._connection.set_option("target", "container")
+            task_vars = {**task_vars, "ansible_python_interpreter": "python3"}
         return dict(super().run(tmp, task_vars))

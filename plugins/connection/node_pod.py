@@ -9,12 +9,12 @@ short_description: Run tasks on a Kubernetes node through a privileged helper po
 version_added: 0.1.0
 author: gpufleet.ops contributors (@gpufleet)
 description:
-  - For nodes with no SSH or no Python. It starts a pod on the node, in the namespace C(gpufleet), and runs commands in
+  - For nodes with no SSH. It starts a pod on the node, in the namespace C(gpufleet), and runs commands in
     it.
-  - By default, tasks act on the pod's container. It has the node's PID and network namespaces, and the node's root at
-    C(/host). With O(target=host) they act on the node itself.
+  - Tasks act on the node itself, and use its Python. The modules of this collection use the pod's Python, so they also
+    work on a node that has none.
   - Later tasks use the same pod. It ends by itself after an hour, and the collection's jobs remove it when they end.
-  - Tasks run as root. Set C(ansible_python_interpreter=python3), and leave C(become) off.
+  - Tasks run as root. Set C(ansible_python_interpreter=python3).
 requirements:
   - kubernetes, urllib3 and websocket-client, on the controller
   - PySocks, on the controller, for a SOCKS proxy
@@ -27,16 +27,18 @@ options:
       - name: gpufleet_node_name
   target:
     description:
-      - With V(host), commands run in the node's own namespaces, and modules use its Python. O(image) needs C(nsenter).
-      - On a node with no Python, M(gpufleet.ops.node_command) still works.
+      - With V(host), commands run in the node's own namespaces, and modules use its Python.
+      - On a node with no Python, turn C(gather_facts) off and run programs with M(gpufleet.ops.node_command).
+      - With V(container), tasks act on the pod's container, and what they write there is lost with it. It has the
+        node's PID and network namespaces, and the node's root at C(/host).
     type: str
     choices: [container, host]
-    default: container
+    default: host
     version_added: 0.2.0
     vars:
       - name: ansible_node_pod_target
   image:
-    description: An image with C(python3), C(sh), C(head) and C(sleep).
+    description: An image with C(python3), C(sh), C(head), C(sleep) and C(nsenter).
     type: str
     default: docker.io/library/python:3.12-slim
     vars:
@@ -118,7 +120,7 @@ EXAMPLES = r"""
   tasks:
     - name: Read the node's release
       ansible.builtin.slurp:
-        src: /host/etc/os-release
+        src: /etc/os-release
 """
 
 import re
@@ -130,7 +132,9 @@ from ansible.plugins.connection import ConnectionBase
 from ansible.utils.display import Display
 
 from ..module_utils._errors import FleetError
-from ..module_utils.host._host import PROGRAM_DIRS
+from ..module_utils._redact import redact
+from ..module_utils.host._host import PROGRAM_DIRS, RUN_VARIABLE
+from ..plugin_utils.controller import _process
 from ..plugin_utils.kube import _exec
 from ..plugin_utils.kube._client import Client
 from ..plugin_utils.kube._kubeconfig import CONNECTION_OPTIONS
@@ -138,10 +142,8 @@ from ..plugin_utils.kube._objects import NAMESPACE
 from ..plugin_utils.node import _helper
 from ..plugin_utils.options import _coerce, _settings
 
-# Nothing of the container's environment applies to the node.
-_ON_HOST = f'env -i HOME="$HOME" LANG=C.UTF-8 PATH={":".join(PROGRAM_DIRS)} nsenter -t 1 -m -u -i -n -- /bin/sh -c '
 _NOT_FOUND = 127
-_NO_PYTHON = re.compile(rb"(python[0-9.]*|/bin/sh): .*(not found|No such file)")
+_NO_PYTHON = re.compile(rb"(python[0-9.]*|/bin/sh): ((command )?not found|No such file)")
 
 
 class Connection(ConnectionBase):
@@ -165,23 +167,31 @@ class Connection(ConnectionBase):
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
         super().exec_command(cmd, in_data=in_data, sudoable=sudoable)
         node = str(self.get_option("node"))
-        Display().vvv(f"EXEC {cmd}", host=node)
+        Display().vvv(f"EXEC {redact(cmd)}", host=node)
         if self.get_option("target") == "container":
-            return self._execute(node, cmd, in_data)
-        code, output, errors = self._execute(node, _ON_HOST + shlex.quote(cmd), in_data)
+            return self._execute(node, "/bin/sh", cmd, in_data)
+        code, output, errors = self._execute(node, _hosts_shell(), cmd, in_data)
         if code == _NOT_FOUND and (missing := _NO_PYTHON.search(errors)):
             raise AnsibleError(
                 f"Node {node} has no {missing[1].decode()}, so this task cannot run on it. "
-                "Next: use gpufleet.ops.node_command, which needs neither Python nor a shell there."
+                "Next: use gpufleet.ops.node_command, which needs neither Python nor a shell there, "
+                "and set gather_facts: false."
             )
         return code, output, errors
 
-    def _execute(self, node: str, cmd: str, in_data: bytes | None) -> tuple[int, bytes, bytes]:
+    def _execute(self, node: str, shell: str, cmd: str, in_data: bytes | None) -> tuple[int, bytes, bytes]:
+        """The command travels as the first line of the input.
+
+        It holds the task's `environment`, and an exec's arguments are part of its URL, which the audit log keeps.
+        """
+        line = shlex.quote(cmd).replace("\n", """'"$newline"'""")
+        script = f"""newline='\n'; IFS= read -r line && eval "set -- $line" && {shell} -c "$1" """
+        data = f"{line}\n".encode(errors="surrogateescape") + (in_data or b"")
         try:
             client = self._client or self._open()
             limit = self.get_option("command_timeout")
             with _helper.running(client, node, self._spec, limit) as pod:
-                return _exec.execute(client, NAMESPACE, pod, cmd, in_data, limit)
+                return _exec.execute(client, NAMESPACE, pod, script, data, limit)
         except FleetError as error:
             raise AnsibleConnectionFailure(str(error)) from error
 
@@ -211,3 +221,9 @@ class Connection(ConnectionBase):
         if code:
             raise AnsibleError(f"The file was not transferred: {errors.decode(errors='replace').strip()}")
         return output
+
+
+def _hosts_shell() -> str:
+    """Nothing of the container's environment applies to the node."""
+    variables = f"LANG=C.UTF-8 PATH={':'.join(PROGRAM_DIRS)} {RUN_VARIABLE}={shlex.quote(_process.identity())}"
+    return f'env -i HOME="$HOME" {variables} nsenter -t 1 -m -u -i -n -- /bin/sh'

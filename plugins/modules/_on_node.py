@@ -6,11 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _on_node
-short_description: Skip a node that is not selected (private)
+short_description: Prepare a module that runs on a node (private)
 version_added: 0.2.0
 author: gpufleet.ops contributors (@gpufleet)
 description:
-  - The action behind the modules that change something on a node. It is not for tasks of your own.
+  - The action behind the modules that run on a node. It is not for tasks of your own.
+  - It skips a change to a node that is not selected, and has the module use the helper pod's Python.
 """
 
 EXAMPLES = r"""

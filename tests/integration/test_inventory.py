@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import subprocess
+from dataclasses import replace
 
 import pytest
 from lab.scenario import Node, Scenario
@@ -64,7 +66,7 @@ def test_the_pod_connection_carries_exit_codes_streams_and_files(start_lab, tmp_
     (tmp_path / "sent").write_bytes(payload)
     tasks = [
         {"raw": "echo out; echo err >&2; exit 42", "register": "raw", "failed_when": False},
-        {"command": "cat /host/proc/sys/kernel/random/boot_id", "register": "boot"},
+        {"command": "cat /proc/sys/kernel/random/boot_id", "register": "boot"},
         {"copy": {"src": str(tmp_path / "sent"), "dest": "/tmp/a file"}},
         {"fetch": {"src": "/tmp/a file", "dest": str(tmp_path / "back"), "flat": True}},
         {"ping": {}, "vars": {"ansible_pipelining": False}},
@@ -81,3 +83,24 @@ def test_the_pod_connection_carries_exit_codes_streams_and_files(start_lab, tmp_
     assert json.loads((tmp_path / "seen.json").read_text()) == [42, "out\n", "err\n", lab.host("gpu-1").boot_id]
     assert (tmp_path / "back").read_bytes() == payload
     assert len(lab.log.find("pod_started", namespace="gpufleet")) == 1
+
+
+def test_a_users_tasks_act_on_the_host_and_our_modules_need_no_python_there(start_lab, tmp_path):
+    bare = gpu_node("gpu-cos", "gke", driver="host")
+    bare.host = replace(bare.host, python=False)
+    lab = start_lab(Scenario([gpu_node("gpu-1", "eks", driver="host"), bare], operator=None))
+    motd = "it's \\ $HOME\nand a second line"
+    tasks = [
+        {"gpufleet.ops.gpu_driver_info": {}, "register": "info"},
+        {"gpufleet.ops.mig_mode": {"state": "disabled"}},
+        {"assert": {"that": "info.gpus | length > 0"}},
+        {"raw": f"printf %s {shlex.quote(motd)} > /etc/issue"},
+        {"copy": {"content": "hello", "dest": "/etc/motd"}, "become": True},
+    ]
+    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "gpu_nodes", "gather_facts": False, "tasks": tasks}]))
+
+    result = lab.play(tmp_path / "play.yml")
+
+    assert (lab.host("gpu-1").root / "etc/motd").read_text() == "hello", result.output
+    assert (lab.host("gpu-cos").root / "etc/issue").read_text() == motd, result.output
+    assert result.rc == 2 and "Node gpu-cos has no python3" in result.output

@@ -27,6 +27,8 @@ NODE_OPTIONS: dict[str, dict[str, Any]] = {
 PROGRAM_DIRS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin")
 # In what it takes for a chroot, systemctl would skip the request and still exit 0.
 PROGRAM_ENV = {"PATH": ":".join(PROGRAM_DIRS), "LC_ALL": "C", "SYSTEMD_IGNORE_CHROOT": "1"}
+# The environment variable that names the run which started a process. See _marked.py.
+RUN_VARIABLE = "GPUFLEET_RUN"
 _MAX_LINKS = 40
 _MAX_BYTES = 16 * 1024 * 1024
 # For a file in /proc/sys the kernel allocates all that a read asks for, and refuses a few megabytes.
@@ -191,6 +193,8 @@ def run_module(module: AnsibleModule, work: Callable[[Host], Mapping[str, Any]],
     The result quotes the node's logs, programs and config files, so it is redacted unless it is wanted `verbatim`.
     """
     root = module.params["host_root"]
+    # A later run waits for this module, which always ends. It must not wait for an rmmod that the module gave up on.
+    os.environ.pop(RUN_VARIABLE, None)
     try:
         if not os.path.isdir(root):
             raise FleetError(f"host_root {root} is not a folder.", "Set it to where the node's root is mounted.")

@@ -22,7 +22,7 @@ from . import _names, _nodes, _pods
 
 GROUP = "gpu_nodes"
 POD_CONNECTION = "gpufleet.ops.node_pod"
-POD_VARIABLES = {"ansible_connection": POD_CONNECTION, "ansible_python_interpreter": "python3", "ansible_become": False}
+POD_VARIABLES = {"ansible_connection": POD_CONNECTION, "ansible_python_interpreter": "python3"}
 # A host that sets one of these has its own way in.
 INVENTORY_SETTINGS = ("ansible_connection", "ansible_host", "ansible_user", "ansible_ssh_host", "ansible_ssh_user")
 

@@ -91,6 +91,11 @@ def running(client: Client, node_name: str, spec: HelperSpec, seconds: float) ->
     )
 
 
+def is_on(client: Client, node_name: str) -> bool:
+    """Whether the node has a helper pod, of any run."""
+    return bool(_pods.find(client, NAMESPACE, labelSelector=HELPER_LABEL, fieldSelector=f"spec.nodeName={node_name}"))
+
+
 def remove(client: Client, nodes: Collection[str]) -> None:
     """Ask for the end of the helper pods on these nodes. Nothing waits for it."""
     pods = [pod for pod in _pods.find(client, NAMESPACE, labelSelector=HELPER_LABEL) if pod.node in nodes]

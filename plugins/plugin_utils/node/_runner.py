@@ -18,6 +18,8 @@ from ansible.plugins.loader import connection_loader
 
 from ...module_utils._errors import FleetError, Unreachable
 from ...module_utils._redact import redact
+from ...module_utils.host._host import RUN_VARIABLE
+from ..controller import _process
 from ..controller._play import ANSIBLE
 from ..controller._text import one_line
 from ..kube._client import Client
@@ -147,6 +149,8 @@ class HostRunner:
         action, variables = self.action, self._variables
         task = copy.copy(action._task)
         task.check_mode = check
+        if not check:
+            mark(task)
         if self.uses_pod:
             variables = {**variables, "ansible_python_interpreter": "python3"}
             task.delegate_to, self.has_started_pod = None, True
@@ -175,6 +179,12 @@ class HostRunner:
         return dict(
             _coerce.plain({key: value for key, value in result.items() if key not in ("invocation", "exception")})
         )
+
+
+def mark(holder: Any) -> None:
+    """Put this run's name in the environment of a task or a play, so that a later run can find its processes."""
+    own = holder.environment or []
+    holder.environment = [*(own if isinstance(own, list) else [own]), {RUN_VARIABLE: _process.identity()}]
 
 
 def time_limit(module: str, arguments: Json) -> float:
