@@ -153,7 +153,9 @@ def test_every_kind_of_gpu_workload_and_exact_labels(start_lab):
         gpu_node("service", units={"gpu-telemetry.service": False}),
         gpu_node("no-gfd-labels", driver="host"),
     ]
-    nodes[0].labels.update(odd)
+    nodes[0].labels.update(
+        {**odd, DEPLOY + "mig-manager": "false"}
+    )  # It would set the empty and the paused one to true.
     nodes[4].gfd_labels_dropped = True
     lab = start_lab(Scenario([*nodes, Node("cpu-1")]))
     others = {"nvidia.com/mig-1g.5gb": 1, "nvidia.com/gpu.shared": 1, "nvidia.com/pgpu": 1}

@@ -197,9 +197,9 @@ def _labels_wrong(node: Json, want: Expectation, due: set[str]) -> str | None:
 
 
 def _awaits_deploy_labels(node: Json) -> bool:
-    labels = labels_of(node)
-    opted_out = _nodes.opted_out(node)
-    return labels.get("nvidia.com/gpu.present") == "true" and not opted_out and not _nodes.deploy_labels(node)
+    # mig-manager and driver-manager write nvsm and empty values, which the operator does not remove with its own.
+    labelled = any(value and name != "nvsm" for name, value in _nodes.deploy_labels(node).items())
+    return labels_of(node).get("nvidia.com/gpu.present") == "true" and not _nodes.opted_out(node) and not labelled
 
 
 def _counts_short(node: Json, offer: Offer, want: Expectation) -> str | None:
