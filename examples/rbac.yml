@@ -31,6 +31,8 @@ rules:
   - { apiGroups: [""], resources: [pods], verbs: [list, watch, delete, deletecollection] }
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   - { apiGroups: [apps], resources: [daemonsets], verbs: [get, list] }
+  # Whether a driver pod is of its DaemonSet's present template.
+  - { apiGroups: [apps], resources: [controllerrevisions], verbs: [list] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get] }

@@ -55,6 +55,7 @@ awx_surveys:
       - gpufleet_nodes
       - gpufleet_node_selector
       - gpufleet_reason
+      - gpufleet_expect_gpus
       - gpufleet_fail_on_findings
       - gpufleet_repair_window
   drain_reboot:
@@ -90,6 +91,7 @@ awx_surveys:
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
       - gpufleet_resume_window
       - gpufleet_only_if_reboot_required
   maintain:
@@ -127,6 +129,7 @@ awx_surveys:
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
       - gpufleet_expect_driver
       - gpufleet_expect_kernel
       - gpufleet_resume_window
@@ -165,6 +168,7 @@ awx_surveys:
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
   mig_disable:
     description: Turn MIG off for good
     takes_limit: true
@@ -198,6 +202,7 @@ awx_surveys:
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
   release:
     description: Give up on a failed or quarantined node
     takes_limit: true
@@ -250,6 +255,7 @@ awx_surveys:
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
       - gpufleet_replace_timeout
       - gpufleet_bug_report_timeout
       - gpufleet_repair_window
@@ -282,6 +288,7 @@ awx_surveys:
       - gpufleet_operand_timeout
       - gpufleet_gpu_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
   stop_operands:
     description: Stop the GPU Operator's pods
     takes_limit: true
@@ -333,6 +340,7 @@ awx_surveys:
       - gpufleet_reason
       - gpufleet_gpu_timeout
       - gpufleet_compute_test
+      - gpufleet_expect_gpus
       - gpufleet_expect_driver
       - gpufleet_expect_kernel
   status:
@@ -558,7 +566,15 @@ awx_questions:
     question_name: gpufleet_compute_test
     question_description: >-
       How a node's GPUs are proved to compute (docs/verify.md): auto, cuda, dcgm or off. auto is cuda, but
-      only warns where the test could not run. Default: auto.
+      a job returns a node on which the test could not run before the job either. Default: auto.
+    type: text
+    required: false
+  gpufleet_expect_gpus:
+    variable: gpufleet_expect_gpus
+    question_name: gpufleet_expect_gpus
+    question_description: >-
+      How many GPUs each node must have and offer. It may differ from host to host. Default: as many as before
+      the job.
     type: text
     required: false
   gpufleet_expect_driver:

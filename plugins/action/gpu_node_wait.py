@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ..plugin_utils.controller._action import NODE_OPTION, FleetAction
-from ..plugin_utils.gpu import _mig_manager, _readiness
+from ..plugin_utils.diagnosis import _awaited
+from ..plugin_utils.gpu import _readiness
 from ..plugin_utils.kube._objects import Json
 from ..plugin_utils.node import _nodes
 
@@ -28,11 +29,12 @@ class ActionModule(FleetAction):
                 want = replace(want, resources={}, total=args["gpus"])
             elif not (want.resources or want.total):
                 want = replace(want, total=1)
+            want = replace(want, total=max(want.total, self.settings.expect_gpus if args["gpus"] is None else 0))
             if args["labels"]:
                 want = replace(want, labels=_wanted_labels(args["labels"]))
             if not self.check_mode:
                 asks_for_another = want.labels.get(_nodes.MIG_STATE) not in (None, "success")
-                first = (lambda: None) if asks_for_another else _mig_manager.checker(node)
+                first = _awaited.checker(work, with_mig=not asks_for_another)
                 _readiness.wait(node, want, self.option("timeout", self.settings.gpu_timeout), first)
             allocatable = _nodes.gpu_resources(node.object)
             gpus = _readiness.offer_of(node).gpus or 0

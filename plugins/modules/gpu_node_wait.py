@@ -12,8 +12,10 @@ author: gpufleet.ops contributors (@gpufleet)
 description:
   - Waits until the node is Ready, its device plugin runs, and its GPUs and labels are there.
   - Counts and labels outlive a reboot, so they are believed only once the pods that publish them have started anew.
-  - Where mig-manager runs, it waits for its answer to the present C(nvidia.com/mig.config), and fails at once when that
-    is V(failed). A state from before the label was set counts only after the manager has had 30 seconds to change it.
+  - Where the node is meant to have a MIG layout, it looks at the GPUs until they have it, through a helper pod or SSH.
+    It fails at once when mig-manager answers the present C(nvidia.com/mig.config) with V(failed).
+  - It waits for a driver upgrade that the GPU Operator has yet to make, unless the node is in maintenance.
+  - It fails at once on a node with a fault that the compute test has proved.
   - By default it waits for what the node had when M(gpufleet.ops.node_maintenance) took it out, or else for any GPU.
 extends_documentation_fragment:
   - gpufleet.ops._attributes
@@ -25,7 +27,7 @@ attributes:
       - Returns what the node advertises now, without waiting.
 options:
   gpus:
-    description: The least number of allocatable NVIDIA devices, whole or MIG.
+    description: The least number of allocatable NVIDIA devices, whole or MIG. Falls back to C(gpufleet_expect_gpus).
     type: int
   labels:
     description:

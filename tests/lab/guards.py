@@ -105,7 +105,7 @@ GUARDS = [
     Guard(
         4,
         "a GPU that fails the compute test keeps its node out",
-        "jobs/steps/_stack.py",
+        "jobs/steps/_gate.py",
         {"raise failure": "pass"},
         ("test_verify.py", "test_a_gpu_that_fails"),
         'assert lab.cordoned() == {"wrong"}',
@@ -113,8 +113,11 @@ GUARDS = [
     Guard(
         4,
         "the GPUs are waited for",
-        "jobs/steps/_stack.py",
-        {"_readiness.wait(work.node, _readiness.as_before(work.node), work.settings.gpu_timeout)": "pass"},
+        "jobs/steps/_gate.py",
+        {
+            "_readiness.wait(work.node, _readiness.as_before(work.node), work.settings.gpu_timeout)": "pass",
+            "    judge(work)\n": "",
+        },
         ("test_reboot_failures.py", "test_replacement_escalation"),
         'assert "gpu-gone" in lab.cordoned()',
     ),

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._probe import Pro
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs import _catalog
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._job import NodeSnapshot
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._verify import Verify, is_lasting
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._stack import prove_compute, verify_gpus
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._gate import judge, prove_compute, verify_gpus
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import Record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options import _settings
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options._settings import Settings
@@ -79,7 +79,7 @@ FAILED = Outcome(False, "Wrong.", "cuda", findings=[Finding("compute_failed", "m
         (PASSED, "dcgm", "passed", False, "DCGM did not run"),
         (PARTLY, "cuda", "passed", False, "One is in use."),
         (IN_USE, "cuda", "skipped", False, "It is in use."),
-        (NOT_RUN, "auto", "inconclusive", False, "cannot be pulled"),
+        (NOT_RUN, "auto", "inconclusive", True, ""),
         (NOT_RUN, "cuda", "inconclusive", True, ""),
         (FAILED, "auto", "failed", True, ""),
     ],
@@ -93,12 +93,8 @@ def test_what_a_result_means_for_the_node(outcome, mode, status, fails, warning)
     assert [warning in each for each in report.warnings] == [True] * bool(warning)
 
 
-@pytest.mark.parametrize(
-    ("mode", "tested", "fails"), [("auto", True, False), ("cuda", True, True), ("auto", False, True)]
-)
-def test_an_unknown_node_fails_verify_unless_only_the_test_could_not_tell(mode, tested, fails):
-    report = NodeReport("gpu-1", "gpu-1", "unknown", compute_test="inconclusive" if tested else None)
-    assert Verify().is_failure(report, Settings(compute_test=mode)) == fails
+def test_a_node_that_could_not_be_proved_fails_verify():
+    assert Verify().is_failure(NodeReport("gpu-1", "gpu-1", "unknown", compute_test="inconclusive"), Settings())
 
 
 def test_a_claim_counts_as_a_gpu_only_beside_a_dra_driver_for_gpus():
@@ -110,7 +106,7 @@ def test_a_claim_counts_as_a_gpu_only_beside_a_dra_driver_for_gpus():
 
 def test_each_job_that_returns_a_node_with_its_gpus_tests_them():
     claiming = {name: job() for name, job in _catalog.JOBS.items() if job.claims}
-    untested = {name for name, job in claiming.items() if not {prove_compute, verify_gpus} & set(job.steps())}
+    untested = {name for name, job in claiming.items() if not {judge, prove_compute, verify_gpus} & set(job.steps())}
     assert untested == {"cleanup", "stop_operands"}
 
 

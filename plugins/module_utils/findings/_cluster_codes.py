@@ -148,6 +148,48 @@ CLUSTER_KINDS = (
         traits=Trait.WARNS,
     ),
     Kind(
+        "driver_outdated",
+        "The driver pod is older than its DaemonSet's template, or the operator's upgrade of the node is not done.",
+        ("none", "manual"),
+        choice="`manual`: let the operator upgrade it. `none` while a job or a person holds that off",
+        traits=Trait.UNKNOWN | Trait.SETTLING | Trait.WARNS,
+    ),
+    Kind(
+        "mig_not_applied",
+        "The GPUs do not have the layout that `nvidia.com/mig.config` names, whatever mig-manager's state says.",
+        ("manual",),
+        choice="`manual`: wait for mig-manager, or run `mig_configure.yml`",
+        traits=Trait.SETTLING,
+    ),
+    Kind(
+        "mig_unchecked",
+        "The layout that `nvidia.com/mig.config` names could not be worked out, so the GPUs were not compared with it.",
+        ("none",),
+        traits=Trait.WARNS,
+    ),
+    Kind(
+        "mig_layout_lost",
+        "The GPUs lack the layout that `mig_configure` made. With no mig-manager, every reboot erases it.",
+        ("restart_operands", "manual"),
+        choice="`restart_operands`: repair stops the operands, makes the instances again, and starts them",
+        quarantine_on_return=False,
+        restarts=("mig-manager",),
+    ),
+    Kind(
+        "hardware_missing",
+        "The node has fewer GPUs, NVLinks or RDMA ports than before the job that holds it, or has or offers fewer "
+        "GPUs than `gpufleet_expect_gpus`.",
+        ("manual",),
+        traits=Trait.SETTLING,
+    ),
+    Kind(
+        "cuda_unusable",
+        "In [the compute test](verify.md#the-compute-test), CUDA did not work, and no one GPU was to blame. The "
+        "fault stays noted on the Node until that test passes.",
+        ("manual",),
+        choice="`manual`: fix the driver or the fabric, then run `verify.yml`",
+    ),
+    Kind(
         "not_probed",
         "The node is Ready, but neither a helper pod nor SSH got in. The evidence says why.",
         ("manual",),

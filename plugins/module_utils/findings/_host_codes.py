@@ -40,7 +40,7 @@ HOST_KINDS = (
         evidence="PCI config space all `0xff`; the bus, the driver and `nvidia-smi` disagree; "
         "`Unable to determine the device handle`; `fallen off the bus` in the kernel log",
         escalation=_TO_POWER_CYCLE,
-        traits=Trait.BREAKS_SMI,
+        traits=Trait.BREAKS_SMI | Trait.HARDWARE,
     ),
     Kind(
         "gpu_refused",
@@ -78,7 +78,7 @@ HOST_KINDS = (
         choice="`reboot` when it is fatal and no GPU is passed through to a guest; else `none`",
         evidence="The last such line, for each switch and number",
         escalation=_TO_POWER_CYCLE,
-        traits=Trait.WARNS,
+        traits=Trait.WARNS | Trait.HARDWARE,
     ),
     Kind(
         "recovery_required",
@@ -95,18 +95,21 @@ HOST_KINDS = (
         ("reset_gpu",),
         evidence="Pending row remap or page retirement",
         escalation=_TO_POWER_CYCLE,
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "row_remap_failed",
         "Bad memory could not be taken out of use.",
         ("replace_hardware",),
         evidence="Remapping failure flag",
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "sram_errors",
         "The GPU passed NVIDIA's limit for SRAM errors.",
         ("replace_hardware",),
         evidence="SRAM threshold flag",
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "ecc_uncorrectable",
@@ -114,6 +117,7 @@ HOST_KINDS = (
         ("reset_gpu",),
         evidence="The volatile ECC counters",
         escalation=_TO_POWER_CYCLE,
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "repair_pending",
@@ -121,12 +125,14 @@ HOST_KINDS = (
         ("reset_gpu",),
         evidence="The pending repair flags",
         escalation=_TO_POWER_CYCLE,
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "memory_worn_out",
         "The GPU has bad memory and nothing left to replace it with.",
         ("replace_hardware",),
         evidence="The unrepairable memory flag, or 63 retired pages",
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "inforom_corrupt",
@@ -231,7 +237,7 @@ HOST_KINDS = (
         choice="`reboot` with NVSwitches; `none` without, or when every link of the node is down",
         evidence="`nvidia-smi nvlink -s`",
         escalation=_TO_POWER_CYCLE,
-        traits=Trait.WARNS | Trait.SETTLING,
+        traits=Trait.WARNS | Trait.SETTLING | Trait.HARDWARE,
     ),
     Kind(
         "pcie_narrow",
@@ -250,9 +256,13 @@ HOST_KINDS = (
     ),
     Kind(
         "compute_failed",
-        "A GPU or MIG device failed [the compute test](verify.md#the-compute-test). `diagnose` does not run that test.",
-        ("manual",),
+        "A GPU or MIG device failed [the compute test](verify.md#the-compute-test). "
+        "The fault stays noted on the Node until that test passes.",
+        ("reset_gpu", "manual"),
+        choice="`reset_gpu`, after which repair tests it again",
+        escalation=_TO_POWER_CYCLE,
         evidence="The wrong result, CUDA's error, or DCGM's warning",
+        traits=Trait.HARDWARE,
     ),
     Kind(
         "driver_not_loaded",

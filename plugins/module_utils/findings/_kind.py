@@ -46,6 +46,8 @@ class Trait(enum.Flag):
     YIELDS = enum.auto()
     # A symptom in the GPU stack with which a node may still serve GPUs. Repair hands such a node back if it stays.
     PARTIAL = enum.auto()
+    # Only hardware causes it, so repair may have the machine replaced for it.
+    HARDWARE = enum.auto()
 
 
 @dataclass(frozen=True)

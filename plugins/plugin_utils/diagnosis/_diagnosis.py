@@ -15,8 +15,11 @@ from ..kube._objects import Json, condition
 from ..maintenance import _history
 from ..node import _nodes
 from ..node._pods import Pod
-from . import _failed_upgrade, _failing, _host_findings, _symptoms, _usable
+from . import _failed_upgrade, _failing, _host_findings, _intended, _symptoms, _usable
 from ._evidence import Evidence
+
+# What a probe must gather for a diagnosis.
+GATHER = ("gpus", "holders", "findings", "mig")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ def diagnose(
         link = None if causes[0].code in ("not_probed", "state_unreadable") else causes[0].code
         symptoms = [_following(each, link) if _is_symptom(each) else each for each in symptoms]
     findings = _without_futile_restarts(strongest_first([*causes, *symptoms]), pods, evidence)
+    if probe:
+        findings = _intended.with_differences(findings, node, pods, probe, evidence)
     return Diagnosis([*strongest_first(findings), *filter(None, [_usable.cordoned(node)])])
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ...module_utils._errors import FleetError
 from ..controller._text import one_line
 from ..gpu import _offer, _slices
+from ..gpu._deployed import Deployed
 from ..gpu._operands import TOOLKIT
 from ..gpu._readiness import GFD, MIG_MANAGER
 from ..gpu._slices import Device
@@ -16,10 +17,12 @@ from ..kube import _events
 from ..kube._client import Client
 from ..kube._events import Event
 from ..kube._objects import Json, labels_of, name_of
-from ..maintenance import _history
+from ..maintenance import _faults, _history
+from ..maintenance._faults import ProvedFault
 from ..maintenance._history import Entry
 from ..node import _nodes
 from ..node._pods import OPERATOR_KINDS, Pod
+from ..options._settings import Settings
 
 # Each waits for those before it, so the first that fails is the likeliest cause.
 _ESSENTIAL = ("driver", TOOLKIT, "operator-validator", "device-plugin", GFD)
@@ -48,12 +51,17 @@ class Evidence:
     # The faults that a restart has lately failed to cure.
     uncured: list[Entry] = field(default_factory=list)
     now: float = 0
+    # What the node is meant to be: the cluster's GPU stack, and gpufleet_expect_gpus.
+    deployed: Deployed = field(default_factory=Deployed)
+    expect_gpus: int = 0
+    # The faults that a test has proved, as noted on the Node.
+    proved: list[ProvedFault] = field(default_factory=list)
 
     def about(self, pod: Pod) -> Account:
         return self.accounts.get(pod.key, Account())
 
 
-def read(client: Client, node: Json, pods: list[Pod], repair_window: int) -> Evidence:
+def read(client: Client, node: Json, pods: list[Pod], settings: Settings, deployed: Deployed) -> Evidence:
     """The evidence on one node. A sound node with no DRA driver costs no request."""
     stalled = [pod for pod in essential(pods) if pod.stall]
     asked = sorted(stalled, key=lambda pod: not pod.failing)[:_MOST_PODS]
@@ -62,7 +70,8 @@ def read(client: Client, node: Json, pods: list[Pod], repair_window: int) -> Evi
         accounts.update({pod.key: _account(client, pod) for pod in pods if pod.operand == MIG_MANAGER})
     by_dra = _offer.of(node, pods).source is _offer.Source.DRA_DRIVER
     devices = _slices.read(client, name_of(node)) if by_dra else None
-    return Evidence(accounts, devices, _history.uncured(node, client.now(), repair_window), client.now())
+    uncured = _history.uncured(node, client.now(), settings.repair_window)
+    return Evidence(accounts, devices, uncured, client.now(), deployed, settings.expect_gpus, _faults.read(node))
 
 
 def essential(pods: list[Pod]) -> list[Pod]:

@@ -9,11 +9,15 @@ from dataclasses import dataclass, field
 
 from ...module_utils._errors import Expired, FleetError
 from ...module_utils.findings._finding import Finding
+from ...module_utils.gpu import _pci
 from ...module_utils.gpu._compute_verdict import FAILED, INCONCLUSIVE, PASSED, SKIPPED, Device
 from ...module_utils.gpu._cuda import Error
 from ..controller import _serial
 from ..controller._commands import command
+from ..controller._text import one_line
 from ..kube._objects import Json
+from ..maintenance import _faults
+from ..maintenance._faults import ProvedFault
 from ..node import _nodes
 from ..node._live import LiveNode
 from ..node._pods import GPU_DRA_DRIVER, Pod
@@ -24,6 +28,13 @@ from ..report._model import NodeReport
 # Fabric Manager may still be training the links when the GPUs are first advertised.
 _MOST_PATIENCE = 300
 _TRY_EVERY = 5
+# These errors are about the test itself, or about a GPU that something else may be using.
+_NOT_THE_NODES = (
+    *(Error.INVALID_PTX, Error.JIT_COMPILER_NOT_FOUND, Error.UNSUPPORTED_PTX_VERSION, Error.STUB_LIBRARY),
+    *(Error.OUT_OF_MEMORY, Error.DEVICE_UNAVAILABLE),
+)
+# A device fails with these too, but they do not show that its hardware is bad.
+_NOT_THE_HARDWARES = (Error.SYSTEM_NOT_READY, Error.OUT_OF_MEMORY, Error.DEVICE_UNAVAILABLE)
 _VALIDATORS = ("nvidia-cuda-validator", "nvidia-device-plugin-validator")
 
 
@@ -45,18 +56,28 @@ class Outcome:
         return SKIPPED if {device.status for device in self.devices} == {SKIPPED} else INCONCLUSIVE
 
     @property
+    def fails_everywhere(self) -> bool:
+        """Whether CUDA returns an error on every device that was tried. No one GPU is to blame, and none works."""
+        tried = [device for device in self.devices if device.status != SKIPPED]
+        errors = [each.error for each in tried if each.status == INCONCLUSIVE and each.error not in _NOT_THE_NODES]
+        return bool(tried) and len(errors) == len(tried) and all(errors)
+
+    @property
     def awaits_fabric(self) -> bool:
         return {device.error for device in self.devices if device.status == FAILED} == {Error.SYSTEM_NOT_READY}
 
 
-def run(node: LiveNode, host: HostRunner, settings: Settings, drained: bool) -> Outcome:
+def run(node: LiveNode, host: HostRunner, settings: Settings, drained: bool, patient: bool = True) -> Outcome:
     """Test the node's idle GPUs, again and again while the fabric or the operator's validator may just need time."""
+    # Only the test that proved a fault can clear it.
+    tests = {fault.test for fault in _faults.read(node.object)} & {"cuda", "dcgm"}
+    method = "dcgm" if "dcgm" in tests or (settings.compute_test == "dcgm" and not tests) else "cuda"
     outcome = Outcome()
 
     def pending() -> str | None:
         nonlocal outcome
         pods = [pod for pod in node.pods() if not pod.finished]
-        outcome = _once(node, host, settings, {"drained": drained, "gpu_pods": gpu_pods(pods)})
+        outcome = _once(node, host, {"method": method, "drained": drained, "gpu_pods": gpu_pods(pods)})
         if outcome.awaits_fabric:
             return "the fabric"
         statuses = {device.status for device in outcome.devices}
@@ -66,7 +87,7 @@ def run(node: LiveNode, host: HostRunner, settings: Settings, drained: bool) -> 
         return None
 
     with suppress(Expired):
-        node.wait(pending, min(settings.gpu_timeout, _MOST_PATIENCE), interval=_TRY_EVERY)
+        node.wait(pending, min(settings.gpu_timeout, _MOST_PATIENCE) if patient else 0, interval=_TRY_EVERY)
     return outcome
 
 
@@ -77,10 +98,9 @@ def gpu_pods(pods: list[Pod]) -> list[str]:
     return [pod.uid for pod in workloads if pod.requests_gpu or (by_dra and pod.claims)]
 
 
-def _once(node: LiveNode, host: HostRunner, settings: Settings, arguments: Json) -> Outcome:
-    method = "dcgm" if settings.compute_test == "dcgm" else "cuda"
+def _once(node: LiveNode, host: HostRunner, arguments: Json) -> Outcome:
     try:
-        result = host.run_with_retry("gpu_compute_test", {"method": method, **arguments}, check=True)
+        result = host.run_with_retry("gpu_compute_test", arguments, check=True)
     except FleetError as error:
         return Outcome(reason=error.cause)
     outcome = _serial.load(Outcome, result)
@@ -89,19 +109,55 @@ def _once(node: LiveNode, host: HostRunner, settings: Settings, arguments: Json)
     return outcome
 
 
+def note(node: LiveNode, outcome: Outcome) -> None:
+    """Note on the Node the faults that this outcome proves, and drop those that it has cleared."""
+    _faults.change(node, lambda faults: faults_after(faults, outcome, int(node.client.now())))
+
+
+def faults_after(faults: list[ProvedFault], outcome: Outcome, now: int) -> list[ProvedFault]:
+    def is_cleared(fault: ProvedFault) -> bool:
+        own = {each.status for each in outcome.devices if _pci.normalize(each.pci_address) == fault.pci_address}
+        return fault.test == outcome.method and (own == {PASSED} if fault.pci_address else outcome.status == PASSED)
+
+    found = [
+        ProvedFault(
+            "cuda_unusable" if device.error in _NOT_THE_HARDWARES else "compute_failed",
+            outcome.method,
+            f"{device} fails the compute test: {one_line(device.reason, 200).rstrip('.')}.",
+            _pci.normalize(device.pci_address),
+            now,
+        )
+        for device in outcome.devices
+        if device.status == FAILED
+    ]
+    if outcome.fails_everywhere:
+        summary = f"CUDA works on none of its GPUs. {one_line(outcome.reason, 200)}"
+        found.append(ProvedFault("cuda_unusable", outcome.method, summary, None, now))
+    # The first note of a fault stays, so that it tells since when.
+    kept: dict[tuple[str, str, str | None], ProvedFault] = {}
+    for fault in [*(each for each in faults if not is_cleared(each)), *found]:
+        kept.setdefault((fault.code, fault.test, fault.pci_address), fault)
+    return list(kept.values())
+
+
 def conclude(outcome: Outcome, mode: str, report: NodeReport) -> FleetError | None:
-    """Put the outcome in the report, and return why it fails the node, if it does under that gpufleet_compute_test."""
+    """Put the outcome in the report, and return why the node's GPUs are not proved to compute, if they are not."""
     report.compute_test = outcome.status
+    names = [report.name]
     if outcome.status == FAILED:
         report.cause, report.remedy = outcome.findings[0], outcome.findings[0].remedy
         report.findings = [*outcome.findings, *report.findings]
-        next_step = f"look for the cause: {command('diagnose', [report.name])}"
-        return FleetError(f"It fails the compute test. {outcome.reason}", next_step)
-    unproved = f"Its GPUs are not proved to compute. {outcome.reason}"
-    if outcome.status == INCONCLUSIVE and mode != "auto":
-        return FleetError(unproved, "mend that, or accept it with -e gpufleet_compute_test=auto.")
-    if outcome.status != PASSED:
-        report.warnings.append(unproved)
+        return FleetError(
+            f"It fails the compute test. {outcome.reason}", f"see what can be done: {command('diagnose', names)}"
+        )
+    if outcome.fails_everywhere:
+        next_step = f"fix that (a reboot often does), then test it again: {command('verify', names)}"
+        return FleetError(f"CUDA works on none of its GPUs. {outcome.reason}", next_step)
+    if outcome.status == INCONCLUSIVE:
+        next_step = "fix that. If the test cannot run on this kind of machine, add -e gpufleet_compute_test=off."
+        return FleetError(f"Its GPUs are not proved to compute. {outcome.reason}", next_step)
+    if outcome.status == SKIPPED:
+        report.warnings.append(f"None of its GPUs was tested. {outcome.reason}")
     elif outcome.reason:
         report.warnings.append(f"The compute test left some GPUs out. {outcome.reason}")
     if mode == "dcgm" and outcome.method == "cuda":

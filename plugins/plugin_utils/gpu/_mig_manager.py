@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import yaml
@@ -13,16 +12,13 @@ from ...module_utils._errors import FleetError
 from ..controller._commands import kubectl
 from ..controller._text import one_line
 from ..kube._client import Client
-from ..kube._objects import Json, epoch, labels_of, namespace_of
+from ..kube._objects import Json, epoch, namespace_of
 from ..node import _pods
 from ..node._live import LiveNode
 from ..node._nodes import MIG_CONFIG, MIG_STATE
 from ..node._pods import Pod
-from . import _daemons
 from ._readiness import MIG_MANAGER
 
-# Seconds after which a running manager has answered its label, if only with the state that was there.
-_ANSWERS_WITHIN = 30
 # These set the label only where there is no state yet, or remove the state in the same write.
 _LEAVE_NO_OLD_STATE = ("gpu-operator", "gpufleet.ops")
 
@@ -59,38 +55,23 @@ def answer(node: LiveNode) -> str | None:
     """What the manager has yet to do, for a state that is known to be new. Raises when it has failed."""
     state, layout = node.labels.get(MIG_STATE), node.labels.get(MIG_CONFIG)
     if state == "failed":
-        pod = _pod(node)
+        pod = pod_on(node)
         log = kubectl(f"logs -n {pod.namespace} {pod.name}" if pod else f"describe node {node.name}")
         raise FleetError(f"mig-manager has failed to apply {layout} on {node.name}.", f"see why: {log}")
     return None if state == "success" else f"mig-manager to apply {layout} ({MIG_STATE} is {state or 'absent'})"
 
 
-def checker(node: LiveNode) -> Callable[[], str | None]:
-    """`answer`, for a label that somebody else has set. The state names no layout, so an old one looks like a new."""
-    managers = [daemon for daemon in _daemons.read(node.client) if daemon.pod.operand == MIG_MANAGER]
-    first_state, is_new = node.labels.get(MIG_STATE), False
+def state_is_current(node: Json, manager: Pod | None) -> bool:
+    """Whether the state answers the present label, by the times at which their writers last changed the Node.
 
-    def pending() -> str | None:
-        nonlocal is_new
-        if MIG_CONFIG not in node.labels or not any(daemon.belongs_on(node.object) for daemon in managers):
-            return None
-        is_new = is_new or node.labels.get(MIG_STATE) != first_state
-        is_new = is_new or state_is_current(node.refresh(), _pod(node), node.client.now())
-        return answer(node) if is_new else f"mig-manager to take up {MIG_CONFIG}={node.labels.get(MIG_CONFIG)}"
-
-    return pending
-
-
-def state_is_current(node: Json, manager: Pod | None, now: float) -> bool:
-    """Whether the state is about the present label, by the times at which their writers last changed the Node."""
+    The state names no layout. A manager that starts tries again, so a state from before its start does not count.
+    """
     asked, answered = _writer(node, MIG_CONFIG), _writer(node, MIG_STATE)
     since = 0.0 if asked.get("manager") in _LEAVE_NO_OLD_STATE else epoch(asked.get("time"))
-    started = manager.started if manager and manager.ready else 0
-    if labels_of(node).get(MIG_STATE) == "failed":  # It tries again as it starts.
-        since = max(since, started or now)
-    if not since or (asked != answered and epoch(answered.get("time")) > since):
-        return True
-    return bool(started) and now - max(since, started) >= _ANSWERS_WITHIN
+    is_later = asked != answered and epoch(answered.get("time")) > since
+    return bool(
+        manager and manager.ready and (is_later or not since) and epoch(answered.get("time")) >= manager.started
+    )
 
 
 def _writer(node: Json, label: str) -> Json:
@@ -99,5 +80,5 @@ def _writer(node: Json, label: str) -> Json:
     return next(owners, {})
 
 
-def _pod(node: LiveNode) -> Pod | None:
+def pod_on(node: LiveNode) -> Pod | None:
     return next((pod for pod in node.pods() if pod.operand == MIG_MANAGER and pod.live), None)

@@ -101,14 +101,14 @@ def warnings(client: Client, node: Json, pods: list[Pod], operator_goes: bool) -
     if operator_goes or state(node) in ("", DONE) or is_under_way(node):
         return found
     if state(node) == QUEUED:
-        until = f"someone removes its label {SKIP}" if _skipped_by_others(node) else "the node is handed back"
+        until = f"someone removes its label {SKIP}" if skipped_by_others(node) else "the node is handed back"
         found.append(f"A driver upgrade is queued, and is held off until {until}.")
     if image := _wanted_image(client, node, pods):
         found.append(f"A new driver pod, which even a graceful shutdown can bring, will run {image}.")
     return found
 
 
-def _skipped_by_others(node: Json) -> bool:
+def skipped_by_others(node: Json) -> bool:
     record = _record.peek(node)
     ours = before_hold_ahead(node) or (record and SKIP in record.holds_before)
     return labels_of(node).get(SKIP) == "true" and not ours

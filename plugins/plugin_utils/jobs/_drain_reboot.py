@@ -14,7 +14,7 @@ from ..options._settings import Settings
 from ..power import _reboot
 from ..report._model import CERTAIN
 from ._job import Decision, NodeSnapshot, Step
-from .steps import _stack
+from .steps import _gate, _stack
 from .steps._progress import RememberedRoll
 
 
@@ -25,7 +25,7 @@ class DrainReboot(RememberedRoll):
     may_reboot = True
 
     def steps(self) -> Sequence[Step]:
-        return (_reboot_once, _stack.resume_operands, _stack.verify_gpus, self.note_node)
+        return (_reboot_once, _stack.resume_operands, _gate.verify_gpus, self.note_node)
 
     def looks_for(self, settings: Settings) -> tuple[str, ...] | None:
         return ("reboot",) if settings.only_if_reboot_required else None

@@ -12,6 +12,7 @@ from ...module_utils._errors import FleetError
 from ..controller._wait import Say
 from ..diagnosis import _evidence
 from ..diagnosis._evidence import Evidence
+from ..diagnosis._verdict import Verdict
 from ..drain._blockers import Blocker
 from ..gpu import _driver_owner, _probe
 from ..gpu._probe import Probe
@@ -87,6 +88,11 @@ class Decision:
         """For a node that is left alone because of that error."""
         return cls(otherwise=status, summary=error.cause, next_step=error.next_step)
 
+    @classmethod
+    def of_verdict(cls, verdict: Verdict) -> Decision:
+        """For a node that is left as it is."""
+        return cls([], verdict.status, verdict.summary, verdict.next_step, warnings=verdict.warnings)
+
     def block(self, kind: str, summary: str, next_step: str) -> Decision:
         self.blockers.append(Blocker(kind, summary.rstrip("."), next_step))
         return self
@@ -153,7 +159,7 @@ class Job:
             return replace(snapshot, not_probed=error)
         snapshot.report.driver_owner = _driver_owner.decide(snapshot.node, snapshot.pods, probe)
         if "findings" in gather:
-            evidence = _evidence.read(client, snapshot.node, snapshot.pods, snapshot.settings.repair_window)
+            evidence = _evidence.read(client, snapshot.node, snapshot.pods, snapshot.settings, snapshot.survey.deployed)
             snapshot = replace(snapshot, evidence=evidence)
         return replace(snapshot, probe=probe)
 

@@ -16,7 +16,7 @@ from ..options._settings import Settings
 from ..report._model import CERTAIN, POSSIBLE
 from ..tasks import _file, _run
 from ._job import Decision, NodeSnapshot, RunContext, Step
-from .steps import _stack
+from .steps import _gate, _stack
 from .steps._progress import RememberedRoll
 
 _FACT = "gpufleet_reboot_required"
@@ -33,7 +33,7 @@ class Maintain(RememberedRoll):
             _run_tasks,
             _reboot_if_due,
             _stack.resume_operands,
-            _stack.verify_gpus,
+            _gate.verify_gpus,
             _require_versions,
             _run_checks,
             self.note_node,
@@ -112,7 +112,7 @@ def _run_checks(work: StepContext) -> None:
         work.begin(f"run {checks.path.name}", kind="verify")
         _run.run(work, checks, "checks")
         if any(task.part == "checks" and task.status == "changed" for task in work.report.tasks):
-            _stack.verify_gpus(work)
+            _gate.verify_gpus(work)
 
 
 def _unmet(probe: Probe, settings: Settings) -> str:

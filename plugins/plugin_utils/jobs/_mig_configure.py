@@ -13,6 +13,7 @@ from ...module_utils.gpu._mig_profiles import describe
 from ...module_utils.gpu._owner import MIG_MANAGER_UNIT
 from ..controller._commands import command, find_the_cause
 from ..controller._text import some
+from ..diagnosis import _diagnosis
 from ..drain import _drain
 from ..gpu import _mig_manager, _mig_target, _operands, _readiness
 from ..gpu._daemons import DAEMON_SETS
@@ -22,7 +23,7 @@ from ..gpu._mig_target import Target
 from ..gpu._probe import Probe
 from ..gpu._readiness import MIG_MANAGER
 from ..kube._objects import Json, labels_of
-from ..maintenance import _record
+from ..maintenance import _mig_note, _record
 from ..maintenance._step import StepContext
 from ..node import _nodes, _pods
 from ..node._nodes import DEPLOY, MIG_CONFIG, MIG_STATE
@@ -30,25 +31,28 @@ from ..node._pods import Pod
 from ..options._settings import Settings
 from ..report._model import POSSIBLE
 from ._job import Decision, NodeSnapshot, RunContext, Step
-from .steps import _idle, _mig, _stack
+from .steps import _gate, _idle, _layout, _mig, _stack
 from .steps._idle import MigChange
 
 NAME = "mig_configure"
 _RESTART = "restart the device plugin"
-_UNMANAGED = "No mig-manager runs here, so the instances will not outlive a reboot. Run this again after each."
+_UNMANAGED = (
+    "No mig-manager runs here, so a reboot erases the instances. A job that reboots the node makes them again. "
+    "After any other reboot, run repair."
+)
 
 
 @dataclass
 class MigConfigure(MigChange):
     name = NAME
-    gather = ("holders", "findings", "mig")
+    gather = _diagnosis.GATHER
 
     manager: Manager | None = None
     # By a device plugin's DaemonSet: its MIG strategy, where its template tells.
     strategies: dict[str, str] = field(default_factory=dict)
 
     def steps(self) -> Sequence[Step]:
-        return (self._make_layout, _stack.resume_operands, self._verify_layout, _stack.prove_compute)
+        return (self._make_layout, _stack.resume_operands, self._verify_layout, _gate.judge)
 
     def prepare(self, context: RunContext) -> None:
         super().prepare(context)
@@ -79,7 +83,9 @@ class MigConfigure(MigChange):
         idle = _needs_idle_gpus(target, node, seen)
         if not (idle or resumes or (target.name and _mig.labels_to_settle(node, target.name))):
             stale = _stale_plugins(target, node, snapshot.pods, seen)
-            return Decision([_RESTART, "wait for the instances"] if stale else [])
+            is_noted = _mig_note.is_noted(node, None if target.name else snapshot.settings.mig_layout)
+            steps = [*["note the layout on the Node"] * (not is_noted), *[_RESTART] * bool(stale)]
+            return Decision([*steps, "wait for the instances"] if steps else [])
         return self._plan(snapshot, target, idle)
 
     def _plan(self, snapshot: NodeSnapshot, target: Target, idle: bool) -> Decision:
@@ -130,13 +136,14 @@ class MigConfigure(MigChange):
             if target.name:  # The manager is stopped, so any state from here on is its new word.
                 work.begin(f"set {MIG_CONFIG}={target.name}", touches=True)
                 node.set_labels({MIG_CONFIG: target.name, MIG_STATE: None})
+        _mig_note.write(node, None if target.name else work.settings.mig_layout)
         _readiness.expect_total(node, target.total(seen.gpus))
         if idle:
             _mig.set_modes(work, target.instances)
         if target.name:
             _have_manager_apply(work, target.name)
         elif idle:
-            _make_instances(work, target)
+            _layout.make_instances(work, target)
         if work.record.touched:
             _mig.restart_other_plugins(work)
         elif stale := _stale_plugins(target, node.object, node.pods(), seen):
@@ -202,13 +209,6 @@ def _stale_plugins(target: Target, node: Json, pods: list[Pod], seen: Probe) -> 
     offered = sum(_nodes.gpu_resources(node).values())
     is_current = offered and not offered % target.total(seen.gpus)
     return [] if is_current else [pod for pod in pods if pod.device_plugin and not pod.finished]
-
-
-def _make_instances(work: StepContext, target: Target) -> None:
-    work.begin("make the instances", touches=True)
-    for counts in {describe(each): each for each in target.instances.values()}.values():
-        gpus = [address for address, each in target.instances.items() if each == counts]
-        work.host.run_with_retry("mig_layout", {"profiles": counts, "gpus": gpus})
 
 
 def _have_manager_apply(work: StepContext, layout: str) -> None:

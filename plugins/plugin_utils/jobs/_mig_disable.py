@@ -10,16 +10,18 @@ from dataclasses import dataclass, replace
 from ...module_utils._errors import FleetError
 from ..controller._commands import command, find_the_cause
 from ..controller._text import some
+from ..diagnosis import _diagnosis
 from ..drain import _drain
 from ..gpu import _operands, _readiness
 from ..gpu._driver_owner import GKE
 from ..gpu._probe import Probe
 from ..kube._objects import Json, labels_of
+from ..maintenance import _mig_note
 from ..maintenance._step import StepContext
 from ..node import _nodes
 from ..report._model import CERTAIN, POSSIBLE
 from ._job import Decision, NodeSnapshot, Step
-from .steps import _idle, _mig, _stack
+from .steps import _gate, _idle, _mig, _stack
 from .steps._idle import MigChange
 
 NAME = "mig_disable"
@@ -28,21 +30,21 @@ NAME = "mig_disable"
 @dataclass
 class MigDisable(MigChange):
     name = NAME
-    gather = ("gpus", "holders", "findings")
+    gather = _diagnosis.GATHER
 
     def steps(self) -> Sequence[Step]:
-        return (self.free_the_gpus, disable_mig, _stack.resume_operands, verify_whole_gpus, _stack.prove_compute)
+        return (self.free_the_gpus, disable_mig, _stack.resume_operands, verify_whole_gpus, _gate.judge)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         seen, resumes = snapshot.seen, snapshot.resumes(NAME)
         if not resumes and not seen.pci_gpus and not seen.gpus:
-            return Decision()
+            return Decision(summary="It has no GPU on which MIG could be on.")
         why_unknown = _mig.why_unknown(seen)
         refusal = _refusal(snapshot, why_unknown)
         if refusal:
             return refusal
         labels, idle = _mig.labels_to_settle(snapshot.node), _needs_idle_gpus(snapshot.node, seen)
-        if not (idle or labels or resumes):
+        if not (idle or labels or resumes) and _mig_note.is_noted(snapshot.node, None):
             return Decision()
         enabled = [gpu for gpu in seen.gpus if gpu.mig_current == "enabled"]
         decision = self.plan_idling(snapshot, enabled, POSSIBLE if why_unknown else _mig.reboot_need(seen), idle)
@@ -87,6 +89,7 @@ def _needs_idle_gpus(node: Json, seen: Probe) -> bool:
 
 
 def disable_mig(work: StepContext) -> None:
+    _mig_note.write(work.node, None)
     labels = _mig.labels_to_settle(work.node.object)
     if labels:
         work.begin(f"keep {_nodes.MIG_CONFIG} in step", touches=True)

@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...module_utils._errors import FleetError
+from ..controller._commands import command
 from ..controller._text import duration
 from ..drain._blockers import Blocker
-from ..kube._objects import Json
-from ..maintenance import _claim, _history
-from ..maintenance._obstacles import BY_HAND, uncured_faults
-from ..maintenance._record import PARKED, QUARANTINED, Record
+from ..kube._objects import Json, name_of
+from ..maintenance import _claim, _faults, _history, _record
+from ..maintenance._obstacles import BY_HAND
+from ..maintenance._record import FAILED, PARKED, QUARANTINED, Record
 from ..maintenance._step import StepContext
 from ..node import _nodes
 from ..options._settings import Settings
 from ..power import _give_back, _reboot
+from ..report._model import LEFT
 from ._job import Decision, Job, NodeSnapshot, Step
 
 
@@ -25,22 +27,28 @@ from ._job import Decision, Job, NodeSnapshot, Step
 class Release(Job):
     name = "release"
     claims = False
+    needs_selection = True
 
     def steps(self) -> Sequence[Step]:
         return (give_up,)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         record, settings = snapshot.record, snapshot.settings
-        if record is None or record.state == PARKED:
+        is_out, hands_back = bool(record and record.state != PARKED), settings.release_mode != "free_slot"
+        faults = _open_faults(snapshot.node)
+        if not (is_out or (faults and hands_back)):
             return Decision()
         if snapshot.name in snapshot.survey.busy:
             return Decision().block("busy", "another run is working on it", "let that run end, or cancel it.")
-        if record.job == BY_HAND and not settings.is_by_name:
-            return Decision(warnings=["Someone has it in maintenance. To release it, name it in gpufleet_nodes."])
-        if settings.release_mode == "free_slot":
+        if not settings.is_by_name and (refusal := _only_by_name(snapshot.node, settings)):
+            return Decision.of_error(LEFT, refusal)
+        told = [f"{fault} That fault is forgotten." for fault in faults]
+        if record is None or not is_out:
+            return Decision(["forget its faults"], warnings=told)
+        if not hands_back:
             return Decision([] if record.state == QUARANTINED else ["free its slot, and leave it cordoned"])
-        decision = Decision(["hand it back"], warnings=["A node is handed back as it is; its GPUs are not checked."])
-        decision.warnings += [f"{each.summary}. They are forgotten." for each in uncured_faults(snapshot.node)]
+        unchecked = "A released node goes back into service as it is. Its GPUs are not checked."
+        decision = Decision(["put it back in service"], summary=_why_out(record), warnings=[*told, unchecked])
         pending = _pending(snapshot.node, record, settings, snapshot.survey.now)
         decision.blockers += [pending] if pending else []
         if record.replacement:
@@ -48,10 +56,41 @@ class Release(Job):
         return decision
 
 
+def _why_out(record: Record) -> str:
+    if record.state == QUARANTINED:
+        return f"It is quarantined: {record.reason}"
+    if record.job == BY_HAND:
+        return f"Someone has it in maintenance ({record.reason or 'no reason given'})."
+    where = f" at the step '{record.step}'" if record.step else ""
+    return f"{record.job} {'failed' if record.state == FAILED else 'was interrupted'}{where}. {record.error}".strip()
+
+
+def _open_faults(node: Json) -> list[str]:
+    record = _record.peek(node)
+    return [fault.summary or f"It has {fault.code}." for fault in (record.faults if record else [])] + [
+        fault.summary for fault in _faults.read(node)
+    ]
+
+
+def _only_by_name(node: Json, settings: Settings) -> FleetError | None:
+    """Why `all` or a selector does not take this node. A person has to look at such a node, and name it."""
+    record, faults = _record.peek(node), _open_faults(node)
+    is_out = record is not None and record.state != PARKED
+    is_faulty = bool(faults or (record and (record.state == QUARANTINED or record.unverified or record.unfinished)))
+    if not ((record and record.job == BY_HAND) or (is_faulty and settings.release_mode != "free_slot")):
+        return None
+    why = " ".join([*([_why_out(record)] if record and is_out else []), *faults])
+    return FleetError(why, f"it is released only by name: {command('release', [name_of(node)])}")
+
+
 def give_up(work: StepContext) -> None:
-    """Free the slot or hand the node back. The record is judged again, since the plan may be hours old."""
+    """Free the slot or put the node back in service. It is judged again, since the plan may be hours old."""
     node, record = work.node, work.node.record
+    if not work.settings.is_by_name and (refusal := _only_by_name(node.object, work.settings)):
+        raise refusal
     if record is None or record.state == PARKED:
+        if work.settings.release_mode != "free_slot":
+            _faults.forget(node)
         return
     if work.settings.release_mode == "free_slot":
         work.begin("free its slot")
@@ -60,10 +99,11 @@ def give_up(work: StepContext) -> None:
         pending = _pending(node.object, record, work.settings, node.client.now())
         if pending:
             raise FleetError(f"Node {node.name} stays cordoned: {pending.summary}.", pending.next_step)
-        work.begin("hand it back")
+        work.begin("put it back in service")
         if record.replacement:
             _give_back.withdraw(node.client, node.object)
         _history.start_afresh(node)
+        _faults.forget(node)
         _claim.release(node)
 
 

@@ -10,18 +10,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...module_utils._errors import Expired, FleetError, Unreachable
+from ...module_utils._errors import Expired, FleetError
 from ...module_utils._redact import redact_data
 from ...module_utils.findings._catalog import codes_with
 from ...module_utils.findings._kind import Trait
 from ..controller._commands import command, find_the_cause
 from ..controller._files import write_whole
-from ..diagnosis import _diagnosis, _evidence, _usable
+from ..diagnosis import _diagnosis, _intended, _usable
 from ..diagnosis._diagnosis import Diagnosis
 from ..drain import _drain
-from ..gpu import _readiness
+from ..gpu import _compute, _readiness
 from ..kube._objects import timestamp
-from ..maintenance import _history
+from ..maintenance import _faults, _history
 from ..maintenance._record import Record
 from ..maintenance._step import Quarantine, StepContext
 from ..node import _nodes
@@ -30,7 +30,7 @@ from ..support import _bundle
 from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from .repair import _decision, _ladder, _remedies, _replacement
 from .repair._decision import NAME, can_power_cycle
-from .steps import _stack
+from .steps import _gate, _stack
 
 _LOOK_EVERY = 5
 # How long a node that serves GPUs is kept out for its symptoms to clear. NFD passes labels on once a minute.
@@ -41,12 +41,12 @@ _MIG_FAULTS = ("mig_pending", "mig_enabled_empty", "mig_layout_failed")
 @dataclass
 class Repair(Job):
     name = NAME
-    gather = ("gpus", "holders", "findings")
+    gather = _diagnosis.GATHER
     takes_unprobed = True
     may_reboot = True
 
     def steps(self) -> Sequence[Step]:
-        return (cure_or_replace, _stack.prove_compute)
+        return (cure_or_replace, _gate.prove_compute)
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         return _decision.decide(snapshot)
@@ -65,7 +65,7 @@ def cure_or_replace(work: StepContext) -> None:
         mend(work)
     except Quarantine as quarantine:
         _take_bundle(work)
-        if not work.report.replace_by:
+        if not (work.report.replace_by and isinstance(quarantine, _ladder.BadHardware)):
             raise
         _replacement.carry_out(work, quarantine.cause)
 
@@ -82,16 +82,17 @@ def save_evidence(work: StepContext) -> None:
         next_step = f"see: {command('diagnose', [node.name])}"
         raise FleetError(f"Since the plan, it shows a fault that repair cannot cure. {cause.summary}", next_step)
     _save(work, diagnosis)
-    returned = _history.returned(node.object, diagnosis.faults, node.client.now(), work.settings.repair_window)
+    now, window = node.client.now(), work.settings.repair_window
+    returned = _history.returned(node.object, diagnosis.faults, now, window)
     if returned:
-        raise Quarantine(returned)
+        raise _ladder.quarantine(returned, _history.that_returned(node.object, diagnosis.faults, now, window))
     node.note(faults=_history.to_cure(diagnosis.faults, work.seen.pci_gpus if work.seen else None))
 
 
 def mend(work: StepContext) -> None:
     """Apply remedies until the node is cured or is better handed back as it is, and note that in its history."""
     # Only save_evidence can have looked before, and it saved what it saw.
-    saved = _diagnose(work) if work.seen else None
+    saved = _with_proved(work, _gate.diagnose(work)) if work.seen else None
     diagnosis = saved or _examine(work)
     if work.record.touched and not _only_awaits_a_restart(work.record, diagnosis):
         diagnosis = _settled(work)
@@ -191,18 +192,13 @@ def _next_remedy(work: StepContext, diagnosis: Diagnosis, refused: list[str]) ->
 
 
 def _examine(work: StepContext) -> Diagnosis:
-    work.seen, why_not = None, ""
-    try:
-        work.probe("gpus", "holders", "findings")
-    except Unreachable as error:
-        why_not = str(error)
-    return _diagnose(work, why_not)
+    return _with_proved(work, _gate.examine(work, must_probe=True))
 
 
-def _diagnose(work: StepContext, why_not_probed: str = "") -> Diagnosis:
-    node, pods = work.node.object, work.node.pods()
-    evidence = _evidence.read(work.node.client, node, pods, work.settings.repair_window) if work.seen else None
-    return _diagnosis.diagnose(node, pods, work.seen, why_not_probed, evidence)
+def _with_proved(work: StepContext, diagnosis: Diagnosis) -> Diagnosis:
+    """On a node with no other fault, the GPUs that the compute test has blamed. Repair has remedies for those."""
+    faults = [each for each in _faults.read(work.node.object) if each.code == "compute_failed"]
+    return diagnosis if diagnosis.cause else Diagnosis([*map(_intended.of_proved, faults), *diagnosis.findings])
 
 
 def _settled(work: StepContext) -> Diagnosis:
@@ -222,11 +218,15 @@ def _settled(work: StepContext) -> Diagnosis:
         lacking = lacks()
         if time.monotonic() >= look_at or (was_lacking and not lacking):
             _drain.clear_refused_pods(work.node)
-            diagnosis, look_at = _examine(work), time.monotonic() + _LOOK_EVERY
+            diagnosis, look_at = _gate.examine(work, must_probe=True), time.monotonic() + _LOOK_EVERY
         was_lacking, cause = bool(lacking), diagnosis.cause
         if cause and cause.remedy != "restart_operands" and not cause.kind.has(Trait.SETTLING):
             return None
-        if cause and cause.code == "operands_paused" and "restart_operands" not in work.record.remedies:
+        if (
+            cause
+            and cause.code in ("operands_paused", "mig_layout_lost")
+            and "restart_operands" not in work.record.remedies
+        ):
             return None
         if not _serves_despite(work, diagnosis):
             serving_since = time.monotonic()
@@ -239,7 +239,10 @@ def _settled(work: StepContext) -> Diagnosis:
     except Expired:
         if not diagnosis.cause:
             raise
-    return diagnosis
+    if not diagnosis.cause and _faults.read(work.node.object) and work.settings.compute_test != "off":
+        work.begin("test the GPUs", kind="verify")
+        _compute.note(work.node, _compute.run(work.node, work.host, work.settings, drained=True))
+    return _with_proved(work, diagnosis)
 
 
 def _expectation(work: StepContext) -> _readiness.Expectation:

@@ -9,24 +9,25 @@ from dataclasses import dataclass
 
 from ..controller._commands import command
 from ..controller._text import some
+from ..diagnosis import _diagnosis
 from ..gpu import _operands
 from ..kube._objects import Json
 from ..maintenance._step import StepContext
 from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from ._stop_operands import has_gpu_workloads
-from .steps import _stack, _toolkit
+from .steps import _gate, _stack, _toolkit
 
 
 @dataclass
 class StartOperands(Job):
     name = "start_operands"
     role = ("operands", "start")
-    gather = ("holders",)
+    gather = _diagnosis.GATHER
 
     has_operands: bool = False
 
     def steps(self) -> Sequence[Step]:
-        return (_evict_survivors, self._start_operands, _stack.verify_gpus)
+        return (_evict_survivors, self._start_operands, _gate.verify_gpus)
 
     def prepare(self, context: RunContext) -> None:
         self.has_operands = context.run.survey.lists.has_operands

@@ -11,13 +11,15 @@ from ...module_utils._errors import FleetError
 from ...module_utils.gpu._quiesce import workloads
 from ..controller._commands import command
 from ..controller._text import some
+from ..diagnosis import _diagnosis
 from ..gpu import _operands
 from ..gpu._probe import Probe
 from ..maintenance._step import StepContext
 from ..node import _nodes
 from ..report._model import CERTAIN, NO
+from . import _diagnose
 from ._job import Decision, Job, NodeSnapshot, Step
-from .steps import _holders, _stack, _toolkit
+from .steps import _gate, _holders, _stack, _toolkit
 
 _HOLDERS_LEAVE_IN = 15
 
@@ -27,7 +29,7 @@ class StopOperands(Job):
     name = "stop_operands"
     parks = True
     role = ("operands", "stop")
-    gather = ("holders",)
+    gather = _diagnosis.GATHER
     needs_selection = True
     may_reboot = True
 
@@ -40,6 +42,7 @@ class StopOperands(Job):
             reboot_if_wedged,
             prove_idle,
             _stack.park,
+            _gate.tell_lasting_fault,
         )
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
@@ -50,6 +53,7 @@ class StopOperands(Job):
         stranded = is_the_operators and (on_host or has_gpu_workloads(snapshot))
         if not (running or labels or stranded or snapshot.resumes(self.name)):
             return Decision()
+        _diagnose.examine(snapshot)
         has_driver = bool(_stack.drivers(snapshot.pods))
         steps = [
             "evict GPU workloads",

@@ -11,17 +11,18 @@ from dataclasses import dataclass, replace
 from ...module_utils._errors import Expired, FleetError, Unreachable
 from ...module_utils.findings._finding import Finding
 from ...module_utils.findings._kind import Trait
-from ...module_utils.gpu._compute_verdict import INCONCLUSIVE
+from ...module_utils.gpu._compute_verdict import INCONCLUSIVE, SKIPPED
 from ..controller._commands import command, kubectl
 from ..controller._text import duration
-from ..gpu import _compute, _readiness
+from ..diagnosis import _intended, _verdict
+from ..diagnosis._diagnosis import Diagnosis
+from ..gpu import _compute, _deployed, _readiness
 from ..gpu._readiness import Expectation
 from ..kube._objects import PODS
-from ..maintenance import _record
+from ..maintenance import _faults, _record
 from ..maintenance._obstacles import BY_HAND
 from ..node import _nodes
 from ..node._live import LiveNode, Replaced
-from ..options._settings import Settings
 from ..report import _model
 from ..report._model import HEALTHY, UNHEALTHY, UNKNOWN, NodeReport
 from ._diagnose import Diagnose
@@ -50,16 +51,21 @@ class Verify(Job):
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
         """Diagnose's verdict, unless it calls healthy a node that lacks its driver, its GPUs or a version."""
-        decision = Diagnose().decide(snapshot)
+        # The compute test comes last, and it alone can clear a fault that it has proved.
+        decision = Diagnose().decide(replace(snapshot, evidence=replace(snapshot.evidence, proved=[])))
         lack = _lack(snapshot) if decision.otherwise != _model.QUARANTINED and not snapshot.report.cause else None
-        return Decision.of_error(UNHEALTHY, lack) if lack else decision
+        if lack:
+            return Decision.of_error(UNHEALTHY, lack)
+        return replace(decision, otherwise=UNHEALTHY) if decision.otherwise == _model.PARKED else decision
 
     def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         try:
             with LiveNode(context.client, snapshot.name, context.lines_about(snapshot.name)) as node:
                 vigil = _Vigil(self, node, snapshot)
                 decision = vigil.await_gpus()
-                return _computed(decision, node, vigil.snapshot) if decision.otherwise == HEALTHY else decision
+                if decision.otherwise != HEALTHY:
+                    return decision
+                return _computed(decision, node, vigil.snapshot, context.run.check_mode)
         except Replaced as error:
             return Decision.of_error(_model.REPLACED, error)
 
@@ -67,11 +73,6 @@ class Verify(Job):
         if not context.run.nodes:
             raise FleetError("No GPU node was found, so nothing is verified.", "name the nodes in gpufleet_nodes.")
         Diagnose().complete_plan(context)
-
-    def is_failure(self, report: NodeReport, settings: Settings) -> bool:
-        """A compute test that could not tell leaves a node unknown, which under `auto` stops no pipeline."""
-        excused = report.compute_test == INCONCLUSIVE and settings.compute_test == "auto"
-        return report.status not in _model.FINE and not excused
 
 
 class _Vigil:
@@ -112,6 +113,9 @@ class _Vigil:
         record = _record.peek(self._node.object)
         if record and record.state == _record.ACTIVE and record.job != BY_HAND:
             return f"{record.job} to finish with it"
+        driver = _intended.driver_outdated(self._node.object, self._node.pods(), self.snapshot.survey.deployed)
+        if driver and driver.remedy != "none":
+            return f"the operator to upgrade its driver. {driver.summary.rstrip('.')}"
         if not self._offered and self._offers_gpus():
             # The DaemonSets of a new install did not exist when they were first read.
             self._offered, self._lacks = True, _readiness.checker(self._node, Expectation())
@@ -125,6 +129,8 @@ class _Vigil:
     def _look(self) -> None:
         node, pods = self._node.object, self._node.pods()
         fresh = replace(self.snapshot, node=node, pods=pods, record=_record.peek(node), probe=None, not_probed=None)
+        # The operator may have changed its DaemonSets since the last look.
+        fresh = replace(fresh, survey=replace(fresh.survey, deployed=_deployed.read(self._node.client)))
         self._take_in(self._job.probed(fresh, self._node.client))
 
     def _take_in(self, snapshot: NodeSnapshot) -> None:
@@ -149,7 +155,9 @@ def is_lasting(snapshot: NodeSnapshot) -> bool:
     if snapshot.probe is None:
         return not isinstance(snapshot.not_probed, Unreachable)
     if cause is None:
-        return not (seen.pci_gpus or seen.passed_through)
+        return not (seen.pci_gpus or seen.passed_through) or bool(record and record.state == _record.FAILED)
+    if cause.code == "hardware_missing" and len(seen.pci_gpus + seen.passed_through) < snapshot.settings.expect_gpus:
+        return True
     return (cause.kind.hardware or cause.remedy == "replace_hardware") and not cause.kind.has(Trait.SETTLING)
 
 
@@ -170,17 +178,39 @@ def _lack(snapshot: NodeSnapshot) -> FleetError | None:
     return FleetError(f"It lacks {unmet}.", "see why it was not upgraded.") if unmet else None
 
 
-def _computed(decision: Decision, node: LiveNode, snapshot: NodeSnapshot) -> Decision:
+def _computed(decision: Decision, node: LiveNode, snapshot: NodeSnapshot, check_mode: bool) -> Decision:
     """The decision for a node that offers its GPUs, once the idle ones have been tested."""
-    settings, report = snapshot.settings, snapshot.report
-    if settings.compute_test == "off":
-        return decision
-    if not snapshot.seen.pci_gpus:
-        return replace(decision, warnings=[*decision.warnings, "Its GPUs are passed through, so none was tested."])
-    outcome = _compute.run(node, snapshot.host, settings, drained=False)
-    failure = _compute.conclude(outcome, settings.compute_test, report)
-    status = UNKNOWN if outcome.status == INCONCLUSIVE else UNHEALTHY if failure else HEALTHY
-    if failure:
-        return replace(decision, otherwise=status, summary=failure.cause, next_step=failure.next_step)
-    summary = "It offers its GPUs, but the compute test could not tell." if status == UNKNOWN else decision.summary
-    return replace(decision, otherwise=status, summary=summary)
+    settings, report, faults = snapshot.settings, snapshot.report, _faults.read(node.object)
+    if settings.compute_test != "off" and not snapshot.seen.pci_gpus:
+        return replace(decision, summary="Its GPUs are passed through, so none was tested.")
+    if settings.compute_test != "off":
+        outcome = _compute.run(node, snapshot.host, settings, drained=False)
+        faults = _compute.faults_after(faults, outcome, int(node.client.now()))
+        if not check_mode:
+            _note(node, outcome, report)
+        failure = _compute.conclude(outcome, settings.compute_test, report)
+        if failure:
+            is_unproved = outcome.status == INCONCLUSIVE and not outcome.fails_everywhere
+            status = UNKNOWN if is_unproved else UNHEALTHY
+            return replace(decision, otherwise=status, summary=failure.cause, next_step=failure.next_step)
+        if outcome.status == SKIPPED:
+            decision = replace(
+                decision,
+                otherwise=HEALTHY if settings.compute_test == "auto" else UNKNOWN,
+                summary="It offers its GPUs and shows no fault, but every GPU was in use, so none was tested.",
+                next_step=f"once a GPU is idle, test it: {command('verify', [node.name])}",
+            )
+    if faults:
+        found = _verdict.of_cause(node.object, [], snapshot.probe, Diagnosis([*map(_intended.of_proved, faults)]))
+        return replace(decision, otherwise=found.status, summary=found.summary, next_step=found.next_step)
+    return decision
+
+
+def _note(node: LiveNode, outcome: _compute.Outcome, report: NodeReport) -> None:
+    """A Node that cannot be written must not cost the test's result."""
+    try:
+        _compute.note(node, outcome)
+    except Replaced:
+        raise
+    except FleetError as error:
+        report.warnings.append(f"The result of its test could not be noted on the Node. {error}")

@@ -7,9 +7,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from ..gpu import _slices
+from ..kube._client import Client
 from ..kube._objects import Json, name_of
 from ..node import _nodes
-from . import _record
+from ..node._pods import GPU_DRA_DRIVER
+from . import _faults, _record
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,11 @@ class Capacity:
     unavailable: dict[str, str] = field(default_factory=dict)
 
 
-def of(nodes: Collection[Json], selected: Collection[str] = ()) -> Capacity:
-    """Of the GPU nodes, and of any other that is selected."""
+def of(nodes: Collection[Json], selected: Collection[str] = (), by_dra: Collection[str] = ()) -> Capacity:
+    """Of the GPU nodes, and of any other that is selected. `by_dra` are those on which a DRA driver offers GPUs."""
     fleet = [node for node in nodes if name_of(node) in selected or _nodes.is_gpu_node(node)]
     unavailable = {name_of(node): why for node in fleet if (why := why_unavailable(node))}
-    return Capacity(len(fleet), [name_of(node) for node in fleet if _serves(node)], unavailable)
+    return Capacity(len(fleet), [name_of(node) for node in fleet if _serves(node, by_dra)], unavailable)
 
 
 def why_unavailable(node: Json) -> str:
@@ -35,5 +38,15 @@ def why_unavailable(node: Json) -> str:
     return "cordoned by someone else" if _nodes.is_cordoned(node) else "" if _nodes.is_ready(node) else "not Ready"
 
 
-def _serves(node: Json) -> bool:
-    return _nodes.is_ready(node) and not (_nodes.is_cordoned(node) or _record.peek(node) or _nodes.opted_out(node))
+def offering_by_dra(client: Client, nodes: Collection[Json]) -> set[str]:
+    """The nodes on which a DRA driver offers a GPU. A cluster whose GPU nodes all have a device plugin is not asked."""
+    if all(any(_nodes.gpu_resources(node).values()) for node in nodes if _nodes.is_gpu_node(node)):
+        return set()
+    return {each.node for each in _slices.read(client) or () if each.driver == GPU_DRA_DRIVER and not each.tainted}
+
+
+def _serves(node: Json, by_dra: Collection[str]) -> bool:
+    """Whether a new pod could get a GPU here that is not known to be faulty."""
+    offers = any(_nodes.gpu_resources(node).values()) or name_of(node) in by_dra
+    is_out = _nodes.is_cordoned(node) or _record.peek(node) or _nodes.opted_out(node)
+    return offers and _nodes.is_ready(node) and not (is_out or _faults.read(node))

@@ -13,6 +13,7 @@ from ..node import _nodes
 from ..node._live import Change, LiveNode
 from ..operator._node_marks import READY_FOR_REMOVAL
 from . import _budget, _record
+from ._obstacles import unfinished_by
 from ._record import ACTIVE, ASKED, FAILED, INTENDED, PARKED, QUARANTINED, Record
 
 # Without these an autoscaler removes the node as soon as the drain has emptied it.
@@ -37,6 +38,7 @@ def claim(node: LiveNode, job: str, reason: str) -> None:
             _upgrade.refuse_under_way(current, pods)  # It may have begun since the last look.
             _note_what_was(record, current)
             record.expected = record.expected or _readiness.snapshot(current, pods, dra_gpus)
+        record.unfinished = unfinished_by(record, job)
         if record.state == PARKED or record.job != job:
             record.since, record.step = timestamp(node.client.now()), ""
             record.reboots, record.faults, record.remedies, record.drained = [], [], [], False
@@ -99,8 +101,8 @@ def release(node: LiveNode) -> None:
         _let_go(node, change)
 
 
-def fail(node: LiveNode, error: str) -> None:
-    _set_aside(node, state=FAILED, error=error[:1000])
+def fail(node: LiveNode, error: str, unverified: bool = False) -> None:
+    _set_aside(node, state=FAILED, error=error[:1000], **({"unverified": True} if unverified else {}))
 
 
 def quarantine(node: LiveNode, reason: str) -> None:

@@ -82,14 +82,17 @@ def is_same(stored: Entry | Fault, finding: Finding) -> bool:
     return (stored.code, stored.pci_address) == (finding.code, finding.pci_address)
 
 
+def that_returned(node: Json, faults: list[Finding], now: float, window: int) -> list[Finding]:
+    """Those of these faults that were repaired within the window, where their return calls for a quarantine."""
+    recent = [entry for entry in read(node).repairs if entry.at > now - window]
+    return [each for each in faults if each.kind.quarantine_on_return and any(is_same(e, each) for e in recent)]
+
+
 def returned(node: Json, faults: list[Finding], now: float, window: int) -> str:
-    """A sentence on the first of these faults that was repaired within the window, or nothing."""
-    recent = [entry for entry in reversed(read(node).repairs) if entry.at > now - window]
-    for fault in faults:
-        earlier = next((entry for entry in recent if is_same(entry, fault)), None)
-        if earlier and fault.kind.quarantine_on_return:
-            ago = duration(max(0, now - earlier.at))
-            return f"{fault.summary} The same fault was repaired {ago} ago, and has come back."
+    """A sentence on the first of those, or nothing."""
+    for fault in that_returned(node, faults, now, window):
+        last = max(entry.at for entry in read(node).repairs if is_same(entry, fault))
+        return f"{fault.summary} The same fault was repaired {duration(max(0, now - last))} ago, and has come back."
     return ""
 
 

@@ -16,12 +16,14 @@ from ..drain._work import Work
 from ..kube._objects import Json, name_of
 from ..node._pods import Pod
 from ..report._model import MOST_PODS, NodeReport
-from . import _record
+from . import _faults, _record
 
 # The job of a node that a user's own playbook holds.
 BY_HAND = "node_maintenance"
 # By a job whose half-done work another's checks would pass: the jobs that may still take its node over.
-_TAKEN_OVER_ONLY_BY = {"mig_configure": ("mig_disable", "repair", "cleanup")}
+_TAKEN_OVER_ONLY_BY = {"mig_configure": ("mig_disable", "repair", "cleanup"), "maintain": ("repair",)}
+# No other job can tell whether the user's own tasks and checks have done their work.
+_FINISHED_ONLY_BY_ITSELF = ("maintain",)
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,37 @@ def of_record(node: Json, job: str) -> list[Blocker]:
     record = _record.peek(node)
     if not (record and record.holds_slot) or record.job == job:
         return []
-    if record.touched and job not in _TAKEN_OVER_ONLY_BY.get(record.job, (job,)):
-        next_step = f"finish that first: {command(record.job, [name_of(node)])}"
-        return [Blocker("faults", f"{record.job} has left its GPUs half changed", next_step)]
+    owner = record.unfinished or (record.job if record.touched else "")
+    if owner != job and job not in _TAKEN_OVER_ONLY_BY.get(owner, (job,)):
+        return [_half_done(node, owner)]
     if record.job != BY_HAND:
         return uncured_faults(node)
     summary = f"someone has it in maintenance ({record.reason or 'no reason given'})"
     ending = f"node_maintenance with state=absent, or {command('release', [name_of(node)])}"
     return [Blocker("maintenance", summary, f"once they are done: {ending}")]
+
+
+def unfinished_by(record: _record.Record, job: str) -> str:
+    """The job that still has to finish with the node, once `job` has taken it."""
+    owner = record.unfinished or (record.job if record.touched and record.job in _FINISHED_ONLY_BY_ITSELF else "")
+    return "" if owner == job else owner
+
+
+def of_return(node: Json) -> list[Blocker]:
+    """What keeps the node from going back into service at the end of a job or a play."""
+    record, names = _record.peek(node), [name_of(node)]
+    if record and record.unfinished:
+        return [_half_done(node, record.unfinished)]
+    proved = (
+        [] if record and record.parked_by else [each for each in _faults.read(node) if each.code != "cuda_unusable"]
+    )
+    next_step = f"have it cured: {command('repair', names)}. To accept it as it is: {command('release', names)}"
+    return [*uncured_faults(node), *(Blocker("faults", each.summary.rstrip("."), next_step) for each in proved)]
+
+
+def _half_done(node: Json, job: str) -> Blocker:
+    next_step = f"run the same {job} command again. To accept the node as it is: {command('release', [name_of(node)])}"
+    return Blocker("faults", f"{job} has not finished with it, and no other job can check that work", next_step)
 
 
 def uncured_faults(node: Json) -> list[Blocker]:

@@ -30,6 +30,7 @@ _INSIDE = {
     "holds_before": {str: (str, type(None))},
     "expected": {"resources": {str: int}, "total": int, "labels": [str]},
     "reboot": {**dict.fromkeys(_REQUIRED["reboot"], str), "at": int, "last_start": (int, float)},
+    "before": {"hardware": {str: int}, "faults": [str], "compute_test": str, "cuda_unusable": bool},
     "reboots": [str],
     "replacement": {"at": int, "until": int, "machine": str, "why": str},
     "faults": [{"code": str, "pci_address": (str, type(None)), "summary": str, "gpus": int, "after": [str]}],
@@ -84,6 +85,12 @@ class Record:
     driver_owner: str = ""
     # The resources and labels that the node must show before it returns.
     expected: dict[str, Any] = field(default_factory=dict)
+    # How the node was just before the job first touched it: `hardware`, `faults`, `compute_test` and `cuda_unusable`.
+    before: dict[str, Any] = field(default_factory=dict)
+    # A check of the node has failed, so `release` takes it only by name.
+    unverified: bool = False
+    # The job whose half-done work this job took the node over from. Only that one can finish it.
+    unfinished: str = ""
     # The latest reboot, and the purposes of all that were proved.
     reboot: dict[str, Any] = field(default_factory=dict)
     reboots: list[str] = field(default_factory=list)

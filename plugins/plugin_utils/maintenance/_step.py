@@ -62,6 +62,8 @@ class StepContext:
     # For a module: it is one of the user's tasks that a job runs, and its play goes on when it fails.
     inside_job: bool = False
     ignores_errors: bool = False
+    # Called once, just before a step first touches the GPU stack or reboots the node.
+    before_touch: Callable[[StepContext], None] | None = None
     _step_started: float = 0
 
     @property
@@ -73,6 +75,10 @@ class StepContext:
 
     def begin(self, step: str, touches: bool = False, kind: str = "other") -> None:
         """Write the intent on the Node, and tell the user. A step that `touches` the GPU stack says so first."""
+        if self.before_touch and (touches or kind == "reboot"):
+            note, self.before_touch = self.before_touch, None
+            if not (self.record.touched or self.record.before):
+                note(self)
         if self.node.held:
             self.node.note(step=step, touched=touches or self.record.touched)
         self.end_step()

@@ -74,7 +74,7 @@ def attend(work: StepContext) -> Iterator[None]:
 
 def finish(work: StepContext, job: str, outcome: str = "") -> None:
     """Hand the node back, and free its slot."""
-    uncured = _obstacles.uncured_faults(work.node.object)
+    uncured = _obstacles.of_return(work.node.object)
     if uncured:
         raise FleetError(f"Node {work.node.name} stays cordoned: {uncured[0].summary}.", uncured[0].next_step)
     _claim.release(work.node)
@@ -96,7 +96,7 @@ def abort(work: StepContext, job: str, error: FleetError) -> bool:
     if record is None:
         _budget.settle(node.client, node.name, node.record)
     elif record.touched or record.faults:
-        _claim.fail(node, error.cause)
+        _claim.fail(node, error.cause, unverified=any(step.kind == "verify" for step in work.report.timeline[-1:]))
     else:
         _claim.release(node)
     _announce_failure(work, job, error)

@@ -39,6 +39,14 @@ def _compute_test(name: str, value: Any) -> str:
     return _coerce.choice("auto", "cuda", "dcgm", "off")(name, word)
 
 
+def _gpus(name: str, value: Any) -> int:
+    match = re.fullmatch(r"(\d+)(\.0*)?", _coerce.text(name, value))
+    if not match:
+        raise FleetError(f"{name} is {value!r}.", "give the number of GPUs in one node, such as 8.")
+    return int(match[1])
+
+
+_RETURN_GPUS = ("drain_reboot", "maintain", "mig_configure", "mig_disable", "repair", "start_operands")
 VERSIONS = Kind("list", _versions)
 COMPUTE_TEST = Kind("choice", _compute_test, "str")
 
@@ -51,8 +59,15 @@ class Verifying(Topic):
         COMPUTE_TEST,
         "auto",
         "How a node's GPUs [are proved to compute](verify.md): `auto`, `cuda`, `dcgm` or `off`. `auto` is `cuda`, but "
-        "only warns where the test could not run.",
-        jobs=("drain_reboot", "maintain", "mig_configure", "mig_disable", "repair", "start_operands", "verify"),
+        "a job returns a node on which the test could not run before the job either.",
+        jobs=(*_RETURN_GPUS, "verify"),
+    )
+    expect_gpus: int = variable(
+        Kind("count", _gpus),
+        0,
+        "How many GPUs each node must have and offer. It may differ from host to host.",
+        otherwise="as many as before the job",
+        jobs=(*_RETURN_GPUS, "diagnose", "verify"),
     )
     expect_driver: tuple[str, ...] = variable(
         VERSIONS,

@@ -29,12 +29,13 @@ STATUSES = (
     PLANNED := "planned",
     DONE := "done",
     LEFT := "left",
+    PARKED := "parked",
     UNCHANGED := "unchanged",
     HEALTHY := "healthy",
 )
 
 # Those that count as success.
-FINE = (PLANNED, DONE, LEFT, UNCHANGED, HEALTHY)
+FINE = (PLANNED, DONE, LEFT, PARKED, UNCHANGED, HEALTHY)
 
 # Whether a plan has a reboot.
 NO, POSSIBLE, CERTAIN = "no", "possible", "certain"

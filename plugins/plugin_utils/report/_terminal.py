@@ -109,6 +109,8 @@ def _node_plan(node: Json) -> Iterator[str]:
     yield f"{node['name']}  ({node['platform']}; driver: {node['driver_owner']})"
     if node["cause"]:
         yield f"  cause:   {node['cause']['summary']}"
+    if node["steps"] and node["summary"] and node["status"] == _model.PLANNED:
+        yield f"  now:     {node['summary']}"
     if node["steps"]:
         yield f"  steps:   {', '.join(node['steps'])}"
         method = f", by {node['reboot_method']}" if node["reboot_method"] else ""
@@ -134,7 +136,9 @@ def _node_plan(node: Json) -> Iterator[str]:
 
 def _is_quiet(node: Json) -> bool:
     """Whether its name in a list says all. A parked node is sound, and still has a next step."""
-    return node["status"] in _QUIET and not node["next_step"]
+    return node["status"] in _QUIET and not (
+        node["next_step"] or (node["status"] == _model.HEALTHY and node["summary"])
+    )
 
 
 def _quiet_nodes(nodes: list[Json], title: str) -> list[str]:

@@ -19,6 +19,7 @@ from ..drain import _work
 from ..drain._blockers import Blocker
 from ..drain._context import DrainContext
 from ..gpu import _driver_owner, _upgrade
+from ..jobs import _diagnose
 from ..jobs._job import Decision, Job, NodeSnapshot, RunContext
 from ..kube._client import Client
 from ..maintenance import _budget, _claim, _hazards, _obstacles, _record
@@ -116,6 +117,9 @@ def _decide(job: Job, snapshot: NodeSnapshot, context: RunContext) -> tuple[Node
     decision = job.watch(snapshot, context)
     if busy and not decision.steps and not decision.blockers:
         decision.block("busy", "another run is working on it", "let that run end, then run this again.")
+    is_left_alone = decision.otherwise == _model.UNCHANGED and not (decision.steps or decision.blockers)
+    if is_left_alone and job.claims and not job.removes_operator:
+        decision = _diagnose.unless_sick(snapshot, decision)
     if record and record.holds_slot and job.claims and record.job != BY_HAND:
         _continue_from(record, job, snapshot, decision)
     if snapshot.settings.reboot == "never":
@@ -202,3 +206,5 @@ def _conclude(snapshot: NodeSnapshot, decision: Decision) -> None:
         report.block(decision.blockers)
     elif not decision.steps:
         report.end(decision.otherwise, decision.summary, decision.next_step)
+    else:
+        report.summary = decision.summary

@@ -19,6 +19,7 @@ from ..controller._text import count, some
 from ..drain import _work
 from ..drain._blockers import Blocker, Busy
 from ..jobs._job import Job, RunContext
+from ..jobs.steps import _gate
 from ..kube._objects import Json
 from ..maintenance import _budget, _capacity, _claim, _ledger, _quarantine, _record, _turn
 from ..maintenance._runs import Running
@@ -98,6 +99,7 @@ class NodeRoll:
         evidence = Path(run.report_dir, "evidence", f"{run.id}-{node.name[:150]}.json")
         may_evict = self.intent.drains.gpu is not None
         work = StepContext(node, self.host, settings, self.report, may_evict, evidence, self._save)
+        work.before_touch = _gate.note_baseline if self.job.claims and not self.job.parks else None
         with _budget.heartbeat(self._client, node.name, limit, self._announce):
             try:
                 run.started.put(node.name, True)
@@ -214,6 +216,9 @@ class NodeRoll:
             work.event("GpuFleetDone", f"{job.name} is done.")
         still = " It stays cordoned, as it was before." if job.claims and _nodes.is_cordoned(node.object) else ""
         status, next_step = (_model.UNHEALTHY, work.shortfall.next_step) if work.shortfall else (_model.DONE, "")
+        idle = _gate.why_no_gpus(work) if job.claims and not work.shortfall else None
+        if idle:
+            outcome, next_step = f"{outcome} {idle.cause}", idle.next_step
         report.end(status, (outcome + still).strip(), next_step)
 
     def _note_failure(self, status: str, error: FleetError) -> None:

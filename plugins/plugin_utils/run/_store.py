@@ -14,6 +14,7 @@ from ...module_utils._errors import FleetError
 from ..controller import _process, _serial
 from ..controller._files import write_whole
 from ..drain._context import ClusterLists
+from ..gpu._deployed import Deployed
 from ..kube._objects import Json
 from ..maintenance._capacity import Capacity
 from ..maintenance._obstacles import Drains
@@ -56,6 +57,8 @@ class Survey:
     quarantined: list[str] = field(default_factory=list)
     lists: ClusterLists = field(default_factory=ClusterLists)
     capacity: Capacity = field(default_factory=Capacity)
+    # Read for a job that gathers findings.
+    deployed: Deployed = field(default_factory=Deployed)
 
 
 @dataclass(frozen=True)

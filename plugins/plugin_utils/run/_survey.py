@@ -15,6 +15,7 @@ from ...module_utils._errors import FleetError
 from ..controller._commands import command
 from ..controller._text import some
 from ..drain._context import ClusterLists
+from ..gpu import _deployed
 from ..jobs._job import Job, RunContext
 from ..kube import _permissions
 from ..kube._client import Client
@@ -74,6 +75,8 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     if job.steps() or job.gather is not None:
         _ledger.refuse_terminating_namespace(client)
     run.survey = _survey_for_changes(run, job, client, list(nodes.values())) if job.steps() else Survey(client.now())
+    if "findings" in (job.looks_for(settings) or ()):
+        run.survey = replace(run.survey, deployed=_deployed.read(client))
     run.is_surveyed = True
     job.prepare(context)
     if job.may_reboot and settings.reboot != "never":
@@ -123,7 +126,7 @@ def _survey_for_changes(run: Run, job: Job, client: Client, nodes: list[Json]) -
             f"Run their job again, or: {command('release', stopped)}"
         )
     kured, quarantined = _hazards.locked_by_kured(client), _quarantine.quarantined(nodes)
-    capacity = _capacity.of(nodes, set(run.nodes.values()))
+    capacity = _capacity.of(nodes, set(run.nodes.values()), _capacity.offering_by_dra(client, nodes))
     return Survey(client.now(), busy, kured, quarantined, ClusterLists.fetch(client), capacity)
 
 

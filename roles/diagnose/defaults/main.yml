@@ -49,6 +49,11 @@
 # Where each run writes its JSON and HTML report.
 # gpufleet_report_dir: ./gpufleet-reports
 
+## Verifying
+
+# How many GPUs each node must have and offer. It may differ from host to host. Default: as many as before the job.
+# gpufleet_expect_gpus: 0
+
 ## Reaching a node
 
 # `pod` or `inventory`. `auto` uses the inventory's for a host with `ansible_connection`, `ansible_host` or

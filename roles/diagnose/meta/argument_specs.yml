@@ -57,6 +57,11 @@ argument_specs:
         type: path
         description: >-
           Where each run writes its JSON and HTML report. Default: C(./gpufleet-reports).
+      gpufleet_expect_gpus:
+        type: raw
+        default: 0
+        description: >-
+          How many GPUs each node must have and offer. It may differ from host to host. Takes a count.
       gpufleet_transport:
         type: str
         description: >-

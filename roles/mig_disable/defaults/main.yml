@@ -122,9 +122,12 @@
 
 ## Verifying
 
-# How a node's GPUs are proved to compute (docs/verify.md): `auto`, `cuda`, `dcgm` or `off`. `auto` is `cuda`, but
-# only warns where the test could not run.
+# How a node's GPUs are proved to compute (docs/verify.md): `auto`, `cuda`, `dcgm` or `off`. `auto` is `cuda`, but a
+# job returns a node on which the test could not run before the job either.
 # gpufleet_compute_test: auto
+
+# How many GPUs each node must have and offer. It may differ from host to host. Default: as many as before the job.
+# gpufleet_expect_gpus: 0
 
 ## Reaching a node
 

@@ -165,7 +165,13 @@ argument_specs:
         type: str
         description: >-
           How a node's GPUs are proved to compute (docs/verify.md): C(auto), C(cuda), C(dcgm) or C(off). C(auto)
-          is C(cuda), but only warns where the test could not run. Default: C(auto).
+          is C(cuda), but a job returns a node on which the test could not run before the job either. Default:
+          C(auto).
+      gpufleet_expect_gpus:
+        type: raw
+        default: 0
+        description: >-
+          How many GPUs each node must have and offer. It may differ from host to host. Takes a count.
       gpufleet_transport:
         type: str
         description: >-

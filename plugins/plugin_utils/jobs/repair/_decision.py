@@ -39,6 +39,8 @@ def decide(snapshot: NodeSnapshot) -> Decision:
         return _carry_on(snapshot.settings)
     diagnosis = _diagnose.examine(snapshot)
     cause = diagnosis.cause
+    if record and cause and cause.code == "cuda_unusable":  # Only the test can tell that it is gone.
+        return Decision(["verify it"])
     if record and (cause is None or (cause.remedy == "manual" and cause.kind.has(Trait.PARTIAL) and _serves(snapshot))):
         return Decision(["verify it"])
     if record and record.touched and cause and cause.kind.has(Trait.SETTLING):

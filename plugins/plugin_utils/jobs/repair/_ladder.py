@@ -4,14 +4,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from ....module_utils._errors import FleetError
 from ....module_utils.findings._finding import Finding
+from ....module_utils.findings._kind import Trait
 from ...controller._commands import command
 from ...maintenance._history import REBOOTS
 from ...maintenance._step import Quarantine
 from ...options._per_job import LADDER
+
+# The Xids that report memory, a link or the bus. The others are also logged for bugs in the driver or its firmware.
+_HARDWARE_XIDS = frozenset((48, 64, 74, 79, 95, 140, 143, *range(144, 151), 155, 156, 158, 159, 167, 173, 175))
+_XID_IN_LOG = re.compile(r"Xid \([^)]*\): (\d+)")
+
+
+class BadHardware(Quarantine):
+    """A quarantine for a fault that only hardware causes. No other fault has a machine replaced."""
+
+
+def blames_hardware(finding: Finding) -> bool:
+    if finding.code == "xid":
+        return any(int(number) in _HARDWARE_XIDS for line in finding.evidence for number in _XID_IN_LOG.findall(line))
+    return finding.kind.has(Trait.HARDWARE)
+
+
+def quarantine(why: str, faults: Sequence[Finding]) -> Quarantine:
+    return (BadHardware if any(map(blames_hardware, faults)) else Quarantine)(why)
 
 
 def allows(ceiling: str, remedy: str) -> bool:
@@ -33,9 +53,10 @@ def next_remedy(
     if left and (left[0] != "power_cycle" or can_power_cycle()):
         return left[0]
     if left:
-        raise Quarantine(f"{still} Its reboot method cannot cut the power, so it needs that by hand, or new hardware.")
+        raise quarantine(f"{still} Its reboot method cannot cut the power, so a person has to do that.", [cause])
     if cause.remedy == "replace_hardware" or (cause.remedy != "manual" and cause.kind.hardware):
-        raise Quarantine(f"{still} It needs new hardware.")
+        need = "It needs new hardware." if blames_hardware(cause) else "Its software or its hardware needs a person."
+        raise quarantine(f"{still} {need}", [cause])
     raise FleetError(" ".join([still, *cause.evidence[:2]]), f"see {cause.code} in docs/findings.md.")
 
 

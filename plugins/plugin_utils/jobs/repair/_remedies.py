@@ -16,7 +16,7 @@ from ...maintenance._history import REBOOTS
 from ...maintenance._step import RebootForbidden, StepContext
 from ...report._model import NO
 from .. import _mig_disable
-from ..steps import _stack, _toolkit
+from ..steps import _layout, _stack, _toolkit
 from ._ladder import above_ceiling
 
 
@@ -63,6 +63,8 @@ def _asking(diagnosis: Diagnosis) -> list[Finding]:
 
 def _restart(work: StepContext, diagnosis: Diagnosis) -> None:
     """Operands that are backing off go too, which spares minutes of waiting."""
+    if any(finding.code == "mig_layout_lost" for finding in _asking(diagnosis)):
+        _layout.restore(work)
     on_node = work.node.pods()
     wanted = {pod.uid for finding in _asking(diagnosis) for pod in _failing.restarted_by(finding, on_node)}
     pods = [

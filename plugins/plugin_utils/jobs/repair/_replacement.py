@@ -21,6 +21,7 @@ from ...power._method import Refused
 from ...report._model import NO
 from .._job import Decision, NodeSnapshot
 from . import _successor
+from ._ladder import blames_hardware
 from ._successor import NoSuccessor
 
 QUARANTINE = "quarantine it: "
@@ -32,6 +33,11 @@ def plan(client: Client, snapshot: NodeSnapshot, decision: Decision) -> None:
     settings = snapshot.settings
     is_at_risk = decision.may_quarantine or (snapshot.resumes("repair") and decision.reboot != NO)
     if settings.repair_ceiling != "replace_hardware" or not is_at_risk or decision.blockers:
+        return
+    # A resumed repair may have rebooted, which erases the signs of its fault.
+    faults = [each for each in snapshot.report.findings if each.remedy != "none"]
+    if not (snapshot.resumes("repair") or any(map(blames_hardware, faults))):
+        decision.warnings.append("Software can cause its fault too, so the machine is not replaced for it.")
         return
     try:
         if settings.reboot == "never":

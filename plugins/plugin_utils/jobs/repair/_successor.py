@@ -7,11 +7,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ....module_utils._errors import FleetError
+from ....module_utils.gpu._compute_verdict import INCONCLUSIVE
 from ...controller._commands import command
 from ...gpu import _compute, _probe, _readiness
 from ...kube._client import Client
 from ...kube._objects import Json, annotations_of, epoch, labels_of, name_of
-from ...maintenance import _claim, _history, _turn
+from ...maintenance import _claim, _faults, _history, _turn
 from ...maintenance._record import Record
 from ...maintenance._step import StepContext
 from ...node import _helper, _nodes
@@ -69,6 +70,7 @@ def verify(work: StepContext, name: str, record: Record) -> None:
     try:
         with LiveNode(client, name, work.node.say) as successor:
             successor.held = _turn.own_record(successor) is not None
+            _faults.forget(successor)  # They were the old machine's.
             total = 1 if _give_back.is_karpenters(successor.object) else had
             _readiness.wait(successor, _readiness.Expectation(total=total), left)
             fault = _fault_of(work, successor)
@@ -100,4 +102,7 @@ def _fault_of(work: StepContext, successor: LiveNode) -> str:
     report = replace(work.report, name=successor.name)
     failure = _compute.conclude(outcome, settings.compute_test, report)
     work.report.compute_test = report.compute_test
+    if failure and outcome.status == INCONCLUSIVE and settings.compute_test == "auto" and not outcome.fails_everywhere:
+        work.report.warnings.append(f"Its successor {successor.name} was not tested. {failure.cause}")
+        return ""
     return failure.cause if failure else ""

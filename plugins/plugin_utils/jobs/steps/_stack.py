@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from ....module_utils._errors import Unreachable
 from ...controller._text import some
 from ...drain import _drain
-from ...gpu import _compute, _operands, _readiness, _release_daemons
+from ...gpu import _operands, _release_daemons
 from ...gpu._operands import DRIVERS, TOOLKIT
 from ...maintenance._step import StepContext
 from ...node import _nodes
@@ -78,30 +78,6 @@ def resume_operands(work: StepContext) -> None:
         work.begin("start the operands", touches=True)
         _toolkit.put_host_runtime_back(work)
         _operands.start(work.node, [key.removeprefix(_nodes.DEPLOY) for key in record.labels_before], unpause=True)
-
-
-def verify_gpus(work: StepContext) -> None:
-    work.begin("wait for the GPUs", kind="verify")
-    _readiness.wait(work.node, _readiness.as_before(work.node), work.settings.gpu_timeout)
-    if _readiness.offer_of(work.node).gpus is None:
-        work.report.warnings.append(
-            "Its DRA devices were not counted. For that, grant list on resourceslices, as examples/rbac.yml does."
-        )
-    _drain.clear_refused_pods(work.node)
-    prove_compute(work)
-
-
-def prove_compute(work: StepContext) -> None:
-    """The last step before a node returns with its GPUs: the compute test, unless that is off or it offers none."""
-    mode = work.settings.compute_test
-    if mode == "off" or _readiness.offer_of(work.node).gpus == 0:
-        return
-    work.begin("test the GPUs", kind="verify")
-    outcome = _compute.run(work.node, work.host, work.settings, drained=True)
-    failure = _compute.conclude(outcome, mode, work.report)
-    if failure:
-        work.node.note(touched=True)  # Or the failed turn would hand the node back.
-        raise failure
 
 
 def park(work: StepContext) -> None:

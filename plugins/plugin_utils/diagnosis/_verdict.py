@@ -1,0 +1,147 @@
+# Copyright (c) the gpufleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The one verdict on a node: is it as it is meant to be, and if not, what comes next?
+
+diagnose, verify, repair, the check before an uncordon and every job that leaves a node alone ask here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._errors import FleetError
+from ...module_utils.findings._finding import Finding
+from ...module_utils.findings._kind import Trait
+from ..controller._commands import command, kubectl
+from ..gpu._probe import Probe
+from ..kube._objects import Json, labels_of, name_of
+from ..maintenance import _faults, _record
+from ..maintenance._obstacles import BY_HAND
+from ..node import _nodes
+from ..node._pods import Pod
+from ..options._per_job import LADDER
+from ..report._model import HEALTHY, PARKED, QUARANTINED, UNHEALTHY, UNKNOWN
+from . import _intended, _symptoms
+from ._diagnosis import Diagnosis
+
+# With the remedy `none`, these say that nothing is switched on to offer the node's GPUs.
+_NOT_SERVING = ("driver_not_loaded", "gpus_not_offered")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    summary: str = ""
+    next_step: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+def of(
+    node: Json, pods: list[Pod], probe: Probe | None, diagnosis: Diagnosis, not_probed: FleetError | None = None
+) -> Verdict:
+    """The verdict on a node that no job of this run is working on."""
+    name, record, cause = name_of(node), _record.peek(node), diagnosis.cause
+    if record and record.state == _record.QUARANTINED:
+        return Verdict(QUARANTINED, record.reason, f"once it is fixed: {command('release', [name])}")
+    found = of_cause(node, pods, probe, diagnosis, not_probed) if cause else _without_cause(node, diagnosis)
+    if not (record and record.holds_slot):
+        return found
+    cordon = f"It is cordoned by {record.job} ({record.state}). {record.error}".strip()
+    unfinished = None if cause else _of_unfinished(record, name)
+    return replace(unfinished or found, warnings=[*found.warnings, cordon])
+
+
+def from_the_node_alone(node: Json) -> Verdict:
+    """For a job that does not look inside the node: what the Node's own notes say against it."""
+    return of(node, [], Probe(), Diagnosis([*map(_intended.of_proved, _faults.read(node))]))
+
+
+def of_cause(
+    node: Json, pods: list[Pod], probe: Probe | None, diagnosis: Diagnosis, not_probed: FleetError | None = None
+) -> Verdict:
+    """The verdict for a diagnosis that has a cause."""
+    cause = diagnosis.faults[0]
+    status = UNKNOWN if cause.kind.has(Trait.UNKNOWN) else UNHEALTHY
+    next_step = _next_step(node, pods, probe or Probe(), cause, not_probed)
+    return Verdict(status, _story(diagnosis, cause, probe is not None, not_probed), next_step)
+
+
+def _without_cause(node: Json, diagnosis: Diagnosis) -> Verdict:
+    findings, parked_by = diagnosis.findings, _symptoms.switched_off(node)
+    notes = [finding.summary for finding in reversed(findings) if finding.kind.has(Trait.WARNS)]
+    if parked_by:
+        back = f"to bring it back: {command('start_operands', [name_of(node)])}"
+        return Verdict(PARKED, f"It is parked, by {parked_by}.", back, notes)
+    if any(finding.kind.has(Trait.UNKNOWN) and not finding.consequence_of for finding in findings if _counts(finding)):
+        return Verdict(UNKNOWN, "Not all of it could be checked.", warnings=notes)
+    idle = next((finding for finding in findings if finding.code in _NOT_SERVING), None)
+    if idle:
+        return Verdict(PARKED, idle.summary, warnings=[note for note in notes if note != idle.summary])
+    return Verdict(HEALTHY, warnings=notes)
+
+
+def _counts(finding: Finding) -> bool:
+    """A driver upgrade that a job or a person holds off on purpose leaves nothing unknown."""
+    return finding.code != "driver_outdated"
+
+
+def _of_unfinished(record: _record.Record, name: str) -> Verdict | None:
+    """A node that a job has left half done is not as it is meant to be, whatever its GPUs show."""
+    if record.job == BY_HAND:
+        return None
+    job = record.unfinished or record.job
+    if record.state == _record.FAILED:
+        return Verdict(UNHEALTHY, f"Its GPUs show no fault, but {job} did not finish.", _run_again(job, name))
+    summary = f"Its GPUs show no fault, but {job} is working on it or was interrupted."
+    return Verdict(UNKNOWN, summary, f"see which: {command('status', [name])}")
+
+
+def _run_again(job: str, name: str) -> str:
+    """A job that needs the user's own variables cannot be printed whole."""
+    needs_more = job in ("maintain", "mig_configure")
+    return f"run the same {job} command again." if needs_more else command(job, [name])
+
+
+def _story(diagnosis: Diagnosis, cause: Finding, is_probed: bool, not_probed: FleetError | None) -> str:
+    """The cause, then what the user may have noticed first."""
+    others = [finding for finding in diagnosis.findings if finding is not cause]
+    if not is_probed:
+        why = not_probed.cause if not_probed and cause.code == "not_probed" else ""
+        shown = " ".join(finding.summary for finding in others)
+        return " ".join(filter(None, [cause.summary, why, shown and f"The cluster shows: {shown}"]))
+    results = dict.fromkeys(each.code for each in others if each.consequence_of and not each.kind.has(Trait.DRIVERLESS))
+    return cause.summary + (f" As a result: {', '.join(results)}." if results else "")
+
+
+def _next_step(node: Json, pods: list[Pod], probe: Probe, cause: Finding, not_probed: FleetError | None) -> str:
+    names, record = [name_of(node)], _record.peek(node)
+    turning_off = cause.code == "mig_pending" and all(gpu.mig_pending != "enabled" for gpu in probe.gpus)
+    if cause.remedy == "mig_disable" or turning_off:
+        return command("mig_disable", names)
+    if cause.code == "workloads_without_driver":
+        return command("stop_operands", names)
+    if cause.code == "not_probed":
+        return (not_probed.next_step if not_probed else "") or "restore the way into the node."
+    if cause.code == "module_wedged" and record and record.holds_slot and record.job == "stop_operands":
+        return command("stop_operands", names)
+    if cause.code == "mig_not_applied":
+        layout = labels_of(node)[_nodes.MIG_CONFIG]
+        job = command("mig_configure", names, mig_layout=layout)
+        return (
+            f"if mig-manager does not get to it: {command('mig_disable', names) if layout == 'all-disabled' else job}"
+        )
+    if cause.code == "driver_outdated":
+        return f"let the operator upgrade it, and wait for that with: {command('verify', names)}"
+    if cause.code == "hardware_missing":
+        return f"have its cards and cables checked. To accept it as it is: {command('release', names)}"
+    if cause.code == "cuda_unusable":
+        return f"fix that (a reboot often does), then test it again: {command('verify', names)}"
+    if cause.pod:
+        namespace, _, pod = cause.pod.partition("/")
+        wait = "wait, and diagnose again. If it does not end: " if cause.code == "change_in_progress" else ""
+        if any(each.key == cause.pod and each.stall and each.stall.lacks_image for each in pods):
+            return kubectl(f"describe pod -n {namespace} {pod}")
+        return wait + kubectl(f"logs -n {namespace} {pod} --all-containers")
+    if cause.remedy in LADDER:
+        return command("repair", names)
+    return f"a person is needed: see {cause.code} in docs/findings.md."
