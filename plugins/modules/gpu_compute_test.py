@@ -27,7 +27,8 @@ options:
   method:
     description:
       - V(dcgm) runs C(dcgmi diag) instead, on the host or in the container that runs C(nv-hostengine).
-      - Where DCGM is missing, MIG is on or a GPU is in use, the kernel is run all the same. RV(method) tells which.
+      - Where DCGM is missing, MIG is on or a GPU is in use, the kernel is run all the same. So it is when DCGM finds no
+        fault and runs nothing on the GPUs, as at level 1. RV(method) tells which.
     type: str
     choices: [cuda, dcgm]
     default: cuda

@@ -11,7 +11,8 @@ version_added: 0.1.0
 description:
   - Reads procfs, sysfs, the kernel log and the container runtime's config, and then asks C(nvidia-smi).
   - It changes nothing, and survives an C(nvidia-smi) that hangs, is missing, or exits 0 with a GPU gone.
-  - On a healthy node it runs C(nvidia-smi) at most three times, and no other program.
+  - On a healthy node it runs C(nvidia-smi) at most three times, and no other program. It asks once more when a
+    GPU has MIG on and shows no device.
   - It does not run C(nvidia-smi) while the driver is unloaded, since that would load it, unless O(nvidia_smi) is given.
   - State that cannot be read is a finding, never a clean result. The codes are listed in C(docs/findings.md).
   - O(host_root) may be a copy of a node's files.
@@ -123,11 +124,14 @@ gpus:
       mig_devices: 0
       memory_mib: 40960
       device_id: 20B010DE
+      subsystem_id: 134F10DE
       serial: "1560121000001"
       part_number: 692-2G506-0200-002
       vbios: 92.00.45.00.03
 mig_instances:
-  description: For each GPU that has MIG on, by PCI address, its number of GPU instances of each profile.
+  description:
+    - For each GPU that has MIG on, by PCI address, its number of GPU instances of each profile.
+    - One that is split or only partly used counts as its compute instances, such as C(1c.7g.80gb).
   returned: when O(gather) has V(mig)
   type: dict
   sample: {"0000:ca:00.0": {1g.5gb: 2, 3g.20gb: 1}}

@@ -25,10 +25,12 @@ PROGRAMS = {
     "helm3": ("kubernetes-helm", "3.19.0", "helm"),
     "bwrap": ("bubblewrap", "0.11.1", "bwrap"),
     "java": ("openjdk", "17.0.18", "java"),
+    "libcuda": ("cuda-compat", "12.9.1", "../cuda-compat/libcuda.so.1"),
+    "python-node": ("python", "3.9.23", "python"),
     "python-oldest": ("python", "3.10.22", "python"),
     "python-newest": ("python", "3.15.1", "python"),
 }
-ON_REQUEST = {"kubelet", "java", "python-oldest", "python-newest"}
+ON_REQUEST = {"kubelet", "java", "libcuda", "python-node", "python-oldest", "python-newest"}
 
 
 def path(program: str) -> Path:

@@ -53,6 +53,31 @@ def test_it_enters_the_driver_containers_root_for_its_device_files(node, run_mod
     assert host.cuda_calls("saw_device_files") == uuids(host)
 
 
+@pytest.mark.parametrize("view", ["pod", "ssh"])
+def test_a_driver_root_with_no_libc_is_used_from_the_hosts_root(node, run_module, view):
+    host = node(Gpu(), bare_driver_root=True)
+
+    info = run_module(host, "gpu_driver_info", view=view)
+
+    assert (info["findings"], len(info["gpus"]), info["driver"]["owner"]) == ([], 1, "operator")
+    assert run_module(host, MODULE, view=view, may_chroot=True)["passed"] is True
+    assert host.cuda_calls("saw_device_files") == (uuids(host) if view == "pod" else [])
+
+
+@pytest.mark.parametrize("fabric", ["ready", None])
+def test_a_gpu_whose_fabric_partition_is_not_active_is_not_blamed(node, run_module, fabric):
+    result = run_module(node(Gpu(), Gpu(), switches="pci", fabric=fabric, fabric_mode=1), MODULE)
+
+    assert (result["passed"], statuses(result), result["findings"]) == (None, ["skipped"] * 2, [])
+    assert "partition" in result["reason"]
+
+
+def test_mig_devices_that_the_xml_leaves_out_are_tested(node, run_module):
+    host = node(Gpu(mig="enabled", mig_instances=2, failing_queries=("mig_devices",)))
+
+    assert statuses(run_module(host, MODULE)) == ["passed", "passed"]
+
+
 def test_a_fault_is_told_from_a_flaw_of_the_test_and_each_gets_its_tries(node, run_module):
     # The status, and how many processes were started.
     faults = {
@@ -179,9 +204,39 @@ def dcgm_3(software, *statuses):
     return json.dumps({"DCGM GPU Diagnostic": {"test_categories": [{"tests": [deployment]}, {"tests": [memory]}]}})
 
 
+def dcgm_report(software, memory, software_name="software"):
+    categories = [
+        {"category": "Deployment", "tests": [{"name": software_name, "results": software}]},
+        {"category": "Hardware", "tests": [{"name": "memory", "results": memory}]},
+    ]
+    return json.dumps({"DCGM Diagnostic": {"test_categories": categories}})
+
+
+def of_both(status, error=None):
+    """The results of DCGM 4 for two GPUs, with an error of its class for configuration."""
+    warnings = [{"error_id": error, "error_severity": 5, "warning": f"Error {error}"}] if error else []
+    return [{"entity_group": "GPU", "entity_id": index, "status": status, "warnings": warnings} for index in (0, 1)]
+
+
+PERSISTENCE, FABRIC_TRAINING = 29, 112
+OLD_PASS = [{"gpu_ids": str(index), "status": "Pass"} for index in (0, 1)]
+OLD_FAIL = {"gpu_ids": "1", "status": "Fail", "warnings": "A memory mismatch", "error_id": 58}
+OLD_PERSISTENCE = [{"status": "Fail", "warnings": "Persistence mode is off"}]
+
+
 @pytest.mark.parametrize(
     ("code", "output", "expected", "said"),
     [
+        (226, dcgm_report(of_both("Fail", PERSISTENCE), of_both("Pass")), "passed passed", ""),
+        (226, dcgm_report(of_both("Warn", PERSISTENCE), of_both("Pass")), "passed passed", ""),
+        (226, dcgm_report(of_both("Fail", PERSISTENCE), of_both("Skip")), "inconclusive inconclusive", "Error 29"),
+        (226, dcgm_report(of_both("Fail", FABRIC_TRAINING), of_both("Skip")), "failed failed", "Error 112"),
+        (226, dcgm_report(of_both("Pass"), of_both("Pass")), "inconclusive inconclusive", "exit code 226"),
+        (0, dcgm_report(of_both("Pass"), of_both("Skip")), "inconclusive inconclusive", "passed no test"),
+        (0, dcgm_report([{"status": "Pass"}], OLD_PASS), "passed passed", ""),
+        (226, dcgm_report([{"status": "Pass"}], [OLD_PASS[0], OLD_FAIL]), "passed failed", "A memory mismatch"),
+        (226, dcgm_report(OLD_PERSISTENCE, OLD_PASS, "Persistence Mode"), "passed passed", ""),
+        (0, dcgm_report([], [None, {"gpu_id": "1", "status": "Pass"}]), "inconclusive passed", ""),
         (0, dcgm_4("Pass", "Pass"), "passed passed", ""),
         (226, dcgm_4("Pass", "Fail"), "passed failed", "memory: A memory mismatch"),
         (226, dcgm_4("Pass", "Pass", summary="Fail"), "failed failed", "failed memory"),
@@ -217,5 +272,7 @@ def test_dcgm_runs_in_its_engines_container_or_on_the_host_and_else_the_kernel_d
     assert outcome() == ("dcgm", ["passed", "failed"])
     install("usr/bin/dcgmi", "diag -r 2 -j", dcgm_4("Fail", "Pass"))
     assert outcome() == ("dcgm", ["failed", "passed"])
+    install("usr/bin/dcgmi", "diag -r 2 -j", dcgm_report(of_both("Fail", PERSISTENCE), of_both("Skip")))
+    assert outcome() == ("cuda", ["passed", "passed"])
     host.hold(computes=True)
     assert outcome() == ("cuda", ["skipped", "passed"])

@@ -6,16 +6,18 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
 from ansible_collections.gpufleet.ops.plugins.module_utils.gpu import _mig_profiles
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._mig_manager import Manager, state_is_current
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._mig_manager import Manager
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._mig_configure import MigConfigure, strategy_of
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.kube._objects import timestamp
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _obstacles, _record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import Record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options import _settings
-from deciding import CONFIG, OPERAND, OWN_PLUGIN, SERVICE, STATE, T4, WHOLE, decide, outcome, seen, table
+from deciding import CONFIG, OWN_PLUGIN, SERVICE, STATE, T4, WHOLE, decide, outcome, seen, table
+from lab.host import Gpu
 from plain_objects import DEPLOY, node
+from probing import FIRST, look
 
 A100 = replace(WHOLE, name="NVIDIA A100-SXM4-40GB", memory_mib=40960, device_id="20B010DE")
+A100 = replace(A100, subsystem_id="134F10DE")
 H100 = replace(A100, name="NVIDIA H100 80GB HBM3", architecture="Hopper", memory_mib=81559, device_id="233010DE")
 SECOND = replace(A100, index=1, pci_address="0000:65:00.0")
 SEVEN = replace(A100, mig_current="enabled", mig_pending="enabled", mig_devices=7)
@@ -34,6 +36,12 @@ OWN = Manager(
         empty: [{devices: all, mig-enabled: true, mig-devices: {}}]
     """),
 )
+
+
+def managed(*entries):
+    """The arguments of `configure` for a ConfigMap whose layout `mine` has these entries."""
+    entries = [{"devices": "all", "mig-enabled": "mig-devices" in each, **each} for each in entries]
+    return {"manager": Manager("gpu-operator/mine", {"mine": entries})}
 
 
 def layout(value):
@@ -119,6 +127,24 @@ def test_what_is_no_layout(value, words):
             "have mig-manager apply Second-Only",
         ),
         "by model": ("by-model", {"manager": OWN}, "have mig-manager apply by-model (2g.10gb=3)"),
+        "by subsystem": (
+            "mine",
+            managed(
+                {"device-filter": "0x20b010de:0x134F10DE", "mig-devices": {"3g.20gb": 2}},
+                {"device-filter": ["0x20B010DE:0x144E10DE"], "mig-devices": {"1g.5gb": 7}},
+            ),
+            "have mig-manager apply mine (3g.20gb=2)",
+        ),
+        "the last of two entries": (
+            "mine",
+            managed({"mig-devices": {"1g.5gb": 7}}, {"devices": [0], "mig-devices": {"3g.20gb": 2}}),
+            "have mig-manager apply mine (3g.20gb=2)",
+        ),
+        "a layout for all, beside a card without MIG": (
+            "halves",
+            {"manager": OWN, "probe": seen(A100, replace(T4, index=1, pci_address="x"))},
+            "have mig-manager apply halves",
+        ),
         "beside a card without MIG": (
             "all-1g.5gb",
             {"probe": seen(A100, replace(T4, index=1, pci_address="x"))},
@@ -151,6 +177,24 @@ def test_what_is_planned(value, given, step):
         "counts with no name": ("3g.20gb=1", {"manager": Manager()}, "choose from: all-balanced, all-1g.5gb"),
         "a ConfigMap replaces the usual names": ("all-1g.5gb", {"manager": OWN}, "choose from: halves, by-model"),
         "a GPU left out": ("first-only", {"manager": OWN, "probe": seen(A100, SECOND)}, "says nothing of GPU 1"),
+        "off for all, then on for one": (
+            "mine",
+            managed({}, {"devices": [0], "mig-devices": {"1g.5gb": 7}}),
+            "turns MIG both on and off for GPU 0",
+        ),
+        "an earlier entry that does not fit": (
+            "mine",
+            managed({"mig-devices": {"1g.20gb": 4}}, {"devices": [0], "mig-devices": {"1g.5gb": 7}}),
+            "has no profile 1g.20gb",
+        ),
+        "a card without MIG, by its index": (
+            "mine",
+            {
+                **managed({"devices": [0, 1], "mig-devices": {"1g.5gb": 7}}),
+                "probe": seen(A100, replace(T4, index=1, pci_address="x")),
+            },
+            "GPU 1, which has no MIG",
+        ),
         "no instances": ("empty", {"manager": OWN}, "nothing could use it"),
         "off": ("all-disabled", {}, "mig_disable"),
         "no MIG": ("all-1g.5gb", {"probe": seen(T4)}, "no GPU with MIG"),
@@ -194,32 +238,14 @@ def test_a_plugins_strategy(container, expected):
     assert strategy_of({"spec": {"template": {"spec": {"containers": [container]}}}}) == expected
 
 
-@table(
-    "asker, asked, state, answered, started, current",
-    {
-        "answered since": ("kubectl-label", 5, "success", 3, 900, True),
-        "an old success": ("kubectl-label", 5, "success", 600, 900, False),
-        "a layout that was in force already": ("kubectl-label", 30, "success", 600, 900, True),
-        "no manager runs": ("kubectl-label", 300, "success", 600, None, False),
-        "the operator's default": ("gpu-operator", 5, "success", 600, 900, True),
-        "an old failure": ("kubectl-label", 5, "failed", 600, 900, False),
-        "a failure that the manager is about to retry": ("kubectl-label", 900, "failed", 600, 5, False),
-        "a new failure": ("kubectl-label", 5, "failed", 3, 900, True),
-    },
-)
-def test_when_the_state_is_believed(asker, asked, state, answered, started, current):
-    """Times are in seconds ago."""
+def test_a_compute_instance_that_fills_a_part_of_its_gpu_instance_is_not_the_layout(running_host, run_module):
+    host = running_host(gpus=[Gpu(mig="enabled", mig_instances=1, mig_profile="7g.40gb", mig_slices=1)])
+    assert look(host, gather=["mig"])["mig_instances"] == {FIRST: {"1c.7g.40gb": 1}}
 
-    def entry(manager, label, ago):
-        return {
-            "manager": manager,
-            "time": timestamp(1000 - ago),
-            "fieldsV1": {"f:metadata": {"f:labels": {f"f:{label}": {}}}},
-        }
+    result = run_module(host, "mig_layout", {"profiles": {"7g.40gb": 1}})
 
-    entries = [entry(asker, CONFIG, asked), entry("nvidia-mig-manager", STATE, answered)]
-    node = {"metadata": {"labels": {STATE: state}, "managedFields": entries}}
-    assert state_is_current(node, started and replace(OPERAND, ready=True, started=1000 - started), 1000) == current
+    assert (result["changed"], result["instances"]) == (True, {FIRST: {"7g.40gb": 1}})
+    assert host.gpus()[0].mig_slices is None
 
 
 def test_a_layout_that_ansible_split_at_a_space_is_refused():

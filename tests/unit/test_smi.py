@@ -57,7 +57,7 @@ if SAMPLES:
             )
             assert gpu.name
             assert gpu.uuid.startswith("GPU-")
-        host = running_host(gpus=[Gpu(pci_address=gpu.pci_address) for gpu in gpus])
+        host = running_host(gpus=[Gpu(pci_address=gpu.pci_address, uuid=gpu.uuid) for gpu in gpus])
         result = look(host, lambda _output: Path(SAMPLES, name).read_text())
         assert verdicts(result) == ({("fabric_degraded", "manual")} if "degraded" in name else set())
 

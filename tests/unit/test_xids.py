@@ -38,6 +38,15 @@ def test_xids_follow_the_catalogue(running_host, expected, numbers):
     assert [(each["code"], each["remedy"]) for each in look(host)["findings"]] == [expected] * len(numbers)
 
 
+@pytest.mark.parametrize("messages", ["new", "old"])
+def test_a_context_switch_timeout_needs_a_reset_only_when_the_driver_asks(running_host, messages):
+    host = running_host(messages=messages)
+    host.xid(109)
+    assert verdicts(look(host)) == {WARNING}
+    host.set_gpu(0, recovery_action="Reset")
+    assert look(host)["remedy"] == "reset_gpu"
+
+
 def test_an_unknown_xid_does_not_outrank_another_gpus_fault(running_host):
     host = running_host(gpus=[Gpu(), Gpu(row_remap="pending")])
     host.xid(999)

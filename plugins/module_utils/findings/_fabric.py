@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..gpu import _nvlink, _xid
+from ..gpu import _fabric_manager, _owner, _xid
 from ..gpu._smi_xml import Gpu
 from ..host._host import Host
 from ._facts import Facts
@@ -36,10 +36,11 @@ def _awaits_reset(gpu: Gpu) -> bool:
 
 def _not_ready(host: Host, facts: Facts, gpus: Sequence[Gpu]) -> Finding | None:
     """From Hopper on, a GPU says whether it has joined the fabric. Before, only Fabric Manager's process shows."""
+    fine = ("Completed", "In Progress") if facts.partitioned else ("Completed",)
     waiting = [
         gpu
         for gpu in gpus
-        if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in ("", "Success"))
+        if gpu.fabric_state and (gpu.fabric_state not in fine or gpu.fabric_status not in ("", "Success"))
     ]
     evidence = [
         f"GPU {gpu.pci_address}: fabric state {gpu.fabric_state}, status {gpu.fabric_status or 'N/A'}"
@@ -63,8 +64,14 @@ def _not_ready(host: Host, facts: Facts, gpus: Sequence[Gpu]) -> Finding | None:
         )
     elif facts.owner.owner == "operator" and all(gpu.fabric_state != "Completed" for gpu in waiting):
         remedy, advice = "restart_operands", "The driver pod runs Fabric Manager."
+    elif facts.owner.owner == "host" and not _fabric_manager.is_installed(host):
+        remedy = "manual"
+        advice = (
+            f"Fabric Manager is not installed. Install version {_owner.loaded_version(host)} of the package "
+            f"nvidia-fabricmanager, which must be the driver's, then run: systemctl enable --now {_fabric_manager.UNIT}"
+        )
     else:
-        remedy, advice = "manual", f"Check nvidia-fabricmanager.service and {_MANAGER_LOG}."
+        remedy, advice = "manual", f"Check {_fabric_manager.UNIT} and {_MANAGER_LOG}."
     summary = f"The NVLink fabric is not ready, so CUDA cannot start. {advice}"
     return Finding("fabric_not_ready", remedy, summary, (*evidence, *mismatch[-1:]))
 
@@ -72,14 +79,12 @@ def _not_ready(host: Host, facts: Facts, gpus: Sequence[Gpu]) -> Finding | None:
 def _stopped_services(host: Host, facts: Facts) -> list[str]:
     """Those that this board needs and lacks. A GB200's run on the switches, and a guest's on its hypervisor."""
     if facts.rdma.switch_bridges:
-        needed = [_nvlink.MANAGER, _nvlink.SUBNET_MANAGER]
+        needed = [_fabric_manager.PROGRAM, _fabric_manager.SUBNET_MANAGER]
     elif facts.switches:
-        needed = [_nvlink.MANAGER]
+        needed = [_fabric_manager.PROGRAM]
     else:
         return []
-    running = {host.process_name(pid) for pid in host.pids()}
-    # The kernel cuts a process's name to 15 characters.
-    return [program for program in needed if program[:15] not in running]
+    return [program for program in needed if not _fabric_manager.pid_of(host, program)]
 
 
 def health(gpus: Sequence[Gpu]) -> Iterator[Finding]:
@@ -96,7 +101,7 @@ def health(gpus: Sequence[Gpu]) -> Iterator[Finding]:
 
 def _links_down(facts: Facts) -> Iterator[Finding]:
     """Compare each GPU's links with those of its model's best. Only switches promise every GPU the same."""
-    linked = [(gpu, facts.links[gpu.pci_address]) for gpu in facts.gpus if gpu.pci_address in facts.links]
+    linked = [(gpu, links) for gpu in facts.gpus if (links := facts.links.get(gpu.pci_address))]
     if facts.switched and len(linked) > 1 and not any(links.active for _gpu, links in linked):
         summary = "The node has NVSwitches, and every NVLink is down. They may have been turned off on purpose."
         yield Finding("nvlink_down", "none", summary, ("nvidia-smi nvlink -s shows no active link",))

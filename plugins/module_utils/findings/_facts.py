@@ -29,8 +29,10 @@ class Facts:
     reading: Reading
     rdma: Rdma
     switches: Sequence[str]
-    # These two are by address.
-    links: Mapping[str, Links] = field(default_factory=dict)
+    # Fabric Manager joins a GPU to the fabric only while a workload has it.
+    partitioned: bool = False
+    # These two are by address. A GPU's links are None when they could not be read.
+    links: Mapping[str, Links | None] = field(default_factory=dict)
     corrupt_inforoms: Mapping[str, str] = field(default_factory=dict)
     # The checks that could not finish.
     unfinished: Sequence[str] = ()

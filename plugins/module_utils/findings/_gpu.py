@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ..gpu import _xid
+from ..gpu import _health, _smi, _xid
 from ..gpu._smi_xml import Gpu
 from ._finding import Finding
 
@@ -63,7 +63,7 @@ def _mig(gpu: Gpu) -> Iterator[Finding]:
     if {gpu.mig_current, gpu.mig_pending} == {"enabled", "disabled"}:
         summary = f"needs a reset for MIG to become {gpu.mig_pending}."
         yield _about(gpu, "mig_pending", "reset_gpu", summary, _modes(gpu))
-    if gpu.mig_current == "enabled" and not gpu.mig_devices:
+    if gpu.mig_current == "enabled" and not gpu.mig_devices and _smi.MIG_UNLISTED not in gpu.unreadable:
         summary = "has MIG on and no instances, so nothing can use it."
         yield _about(gpu, "mig_enabled_empty", "mig_disable", summary, _modes(gpu))
 
@@ -87,12 +87,22 @@ def _recovery(gpu: Gpu) -> Iterator[Finding]:
 
 def _slowdown(gpu: Gpu) -> Iterator[Finding]:
     active, seconds = gpu.health.slowdowns, gpu.health.slowed_seconds
-    if active or seconds >= _SLOWED_AT_ALL:
-        evidence = [f"{reason}: Active" for reason in active]
-        evidence += [f"slowed for {seconds:.0f} s since the driver's load"] if seconds else []
+    if not active and (seconds or 0) < _SLOWED_AT_ALL:
+        return
+    if seconds is None:
+        # The hardware sets these two only in an emergency. Plain hw_slowdown also shows while the clocks change.
+        is_fault = _health.POWER_BRAKE in active or _health.HARDWARE_THERMAL in active
+    else:
+        is_fault = bool(active) and seconds >= _SLOWED_LONG
+    if _health.POWER_BRAKE in active:
+        summary = "is slowed by the machine's power brake. Check the power supplies and their cables."
+    elif _health.HARDWARE_THERMAL in active or _health.SOFTWARE_THERMAL in active:
+        summary = "is slowed because it is too hot. Check its cooling."
+    else:
         summary = f"{'is' if active else 'has been'} slowed by its hardware. Check its cooling and its power supply."
-        remedy = "manual" if active and seconds >= _SLOWED_LONG else "none"
-        yield _about(gpu, "hardware_slowdown", remedy, summary, *evidence)
+    evidence = [f"{reason}: Active" for reason in active]
+    evidence += [f"slowed for {seconds:.0f} s since the driver's load"] if seconds else []
+    yield _about(gpu, "hardware_slowdown", "manual" if is_fault else "none", summary, *evidence)
 
 
 def _licence(gpu: Gpu) -> Iterator[Finding]:

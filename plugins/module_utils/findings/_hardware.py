@@ -31,11 +31,11 @@ class Hardware:
             return cls(driver=driver or None, kernel=kernel or None)
         model = Counter(gpu.name for gpu in facts.gpus).most_common(1)[0][0]
         gpus = [gpu for gpu in facts.gpus if gpu.name == model]
-        links = [facts.links[gpu.pci_address].active for gpu in gpus if gpu.pci_address in facts.links]
+        links = [facts.links[gpu.pci_address] for gpu in gpus if gpu.pci_address in facts.links]
         return cls(
             model=model,
             gpus=len(gpus) + len(facts.passed_through),
-            nvlinks=min(links, default=None),
+            nvlinks=min((each.active for each in links if each), default=None) if all(links) else None,
             pcie_width=min((gpu.health.pcie_width for gpu in gpus if gpu.health.pcie_width), default=None),
             rdma_ports=None if facts.rdma.problem else sum(port.active for port in facts.rdma.ports),
             driver=driver or None,

@@ -144,10 +144,11 @@ HOST_KINDS = (
     ),
     Kind(
         "hardware_slowdown",
-        "Heat or the power supply makes the GPU slow its clocks.",
+        "Heat or the power supply makes the GPU or its driver slow the clocks.",
         ("none", "manual"),
-        choice="`manual` when it is active and has added up to 60 s, which drivers from 580 on count; else `none`",
-        evidence="The hardware, thermal and power brake reasons, and their totals",
+        choice="`manual` when it is active and has added up to 60 s. Drivers before 580 keep no total, so there "
+        "`manual` when the power brake or the hardware's thermal slowdown is active. Else `none`",
+        evidence="The reasons for hardware slowdown, power brake and software thermal slowdown, and their totals",
         traits=_DOUBT,
     ),
     Kind(
@@ -208,8 +209,8 @@ HOST_KINDS = (
         "fabric_not_ready",
         "The NVLink fabric is not up, so CUDA cannot start.",
         ("restart_operands", "manual"),
-        choice="`restart_operands` when the driver pod runs Fabric Manager; `manual` for a host's, a wrong version "
-        "or an error status",
+        choice="`restart_operands` when the driver pod runs Fabric Manager; `manual` for a host's, one that "
+        "is not installed, a wrong version or an error status",
         evidence="Fabric state and status; on A100, NVSwitches and no `nv-fabricmanager` process; its log",
         escalation=("reboot",),
         restarts=("driver",),
@@ -250,8 +251,8 @@ HOST_KINDS = (
         "rdma_port_down",
         "An InfiniBand, RoCE or EFA port has lost its link or its subnet manager, or does worse than its siblings.",
         ("none", "manual"),
-        choice="`manual` when it had a link and most cards like its own have more; else `none`",
-        evidence="State, rate and `link_downed` in `/sys/class/infiniband`",
+        choice="`manual` when it [carries the GPUs' traffic](#rdma-ports) and has lost its link; else `none`",
+        evidence="State, rate and `link_downed` in `/sys/class/infiniband`; for RoCE and EFA, the interface's carrier",
         traits=_DOUBT,
     ),
     Kind(

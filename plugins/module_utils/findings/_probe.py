@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .._errors import FleetError
-from ..gpu import _holders, _kmsg, _mig_layout, _nvlink, _owner, _pci, _rdma, _smi
+from ..gpu import _fabric_manager, _holders, _kmsg, _mig_layout, _nvlink, _owner, _pci, _rdma, _smi
 from ..host import _kernel, _pending_reboot
 from ..host._host import Host
 from ..toolkit import _runtime
@@ -24,8 +24,9 @@ from ._kind import Trait, strongest
 def longest(smi_timeout: float) -> float:
     """The seconds that `inspect` takes when each of its steps uses up its limit."""
     files = _kernel.WEDGED_AFTER + _holders.SECONDS + 2 * _kmsg.SECONDS + _rdma.SECONDS
-    # The first try, its grace, and two calls with the longer limit. One more program is modinfo.
-    return files + smi_timeout * (1 + _smi.GRACE + 2 * _smi.SECOND_TRY) + _node.MODINFO_SECONDS
+    files += _fabric_manager.SECONDS
+    # The first try, its grace, and three calls with the longer limit. One more program is modinfo.
+    return files + smi_timeout * (1 + _smi.GRACE + 3 * _smi.SECOND_TRY) + _node.MODINFO_SECONDS
 
 
 def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | None, timeout: float) -> dict[str, Any]:
@@ -78,15 +79,16 @@ def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | Non
 
 
 def _look_closer(host: Host, smi: _smi.Smi, facts: Facts) -> Facts:
-    """Add what the XML lacks. With the first call, that makes at most three programs."""
+    """Add what the XML lacks."""
+    facts = replace(facts, partitioned=facts.switched and _fabric_manager.uses_partitions(host))
     if len(facts.gpus) < len(facts.devices):
         # Each call makes the driver try to start a missing GPU, and log again why it cannot.
         facts = replace(facts, log=_kmsg.read(host))
     if not facts.gpus or facts.reading.lost:
         return facts
     try:
-        # A machine with one GPU has its links turned off.
-        if len(facts.gpus) > 1:
+        # A machine with one GPU has its links turned off. In partitions, they come and go with the workloads.
+        if len(facts.gpus) > 1 and not facts.partitioned:
             facts = replace(facts, links=_nvlink.read(smi, facts.gpus, expected=facts.switched))
         if not facts.reading.slow:
             facts = replace(facts, corrupt_inforoms=smi.corrupt_inforoms())
@@ -142,6 +144,8 @@ def _blind_spots(facts: Facts, codes: Collection[str]) -> Iterator[Finding]:
         evidence.append(facts.reading.message)
     if facts.bus is None:
         evidence.append("/sys/bus/pci/devices cannot be read")
+    if unknown := [address for address, links in facts.links.items() if links is None]:
+        evidence.append(f"`nvidia-smi nvlink -s` does not tell the links of GPU {', '.join(unknown)}")
     evidence += filter(None, (facts.log.problem, facts.rdma.problem, *facts.unfinished))
     evidence += [error.cause for error in facts.runtime.unreadable.values()]
     if evidence:

@@ -30,7 +30,10 @@ def of_gpus(log: Log, gpus: Sequence[Gpu]) -> list[Finding]:
 def _of_gpu(xid: Xid) -> Finding:
     summary = f"GPU {xid.address} logged {_xid.describe(xid.number)}{_times(xid)}."
     if xid.remedy is None:
-        summary += " It is not known to need a remedy. Look it up in NVIDIA's Xid catalogue."
+        if xid.number == _xid.CONTEXT_SWITCH_TIMEOUT:
+            summary += " An application can cause that. Reset the GPU if other applications get it too."
+        else:
+            summary += " It is not known to need a remedy. Look it up in NVIDIA's Xid catalogue."
         return Finding("xid_warning", "none", summary, (xid.last,), xid.address or None)
     summary += " It needs no action on the node." if xid.remedy == "none" else ""
     return Finding("xid", xid.remedy, summary, (xid.last,), xid.address or None)

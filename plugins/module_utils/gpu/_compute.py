@@ -4,22 +4,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ..findings._finding import Finding
 from ..host._host import Host
-from . import _cuda_process, _dcgm, _holders, _pci, _smi
+from . import _cuda_process, _dcgm, _fabric_manager, _holders, _pci, _smi
 from ._compute_verdict import FAILED, INCONCLUSIVE, PASSED, SKIPPED, Device, judge
-from ._cuda import Attempt, Ending
+from ._cuda import Attempt, Ending, Error
 from ._cuda_process import Library
 from ._smi import Smi
 from ._smi_xml import Gpu
 
 _AT_ONCE = 8
-_UUID = re.compile(r"\(UUID: ((?:GPU|MIG)-[^)\s]+)\)")
+_NO_PARTITION = "Fabric Manager has not activated its partition, which it does only for a workload"
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,15 @@ def run(host: Host, smi: Smi | None, request: Request) -> dict[str, Any]:
     if smi is None or not gpus:
         return _result(request.method, lost, reading.message or _smi.NO_GPU)
     spared = _spared(host, gpus, request.gpu_pods)
+    partitioned = _fabric_manager.uses_partitions(host)
+    spared.update({gpu: _NO_PARTITION for gpu in gpus if partitioned and gpu.fabric_state == "In Progress"})
     # DCGM would take every GPU, and refuses most MIG layouts.
-    whole_and_idle = not spared and all(gpu.mig_current != "enabled" for gpu in gpus)
+    whole_and_idle = not (spared or partitioned) and all(gpu.mig_current != "enabled" for gpu in gpus)
     dcgmi = _dcgm.find(host) if request.method == "dcgm" and whole_and_idle else None
     if dcgmi:
-        return _result("dcgm", [*lost, *_dcgm.diagnose(host, dcgmi, gpus, request.dcgm_level)])
+        result = _dcgm.diagnose(host, dcgmi, request.dcgm_level)
+        if not _dcgm.checked_only_software(result):
+            return _result("dcgm", [*lost, *_dcgm.interpret(result, gpus)])
     library = _cuda_process.find(host)
     if library is None:
         return _result(
@@ -53,6 +56,10 @@ def run(host: Host, smi: Smi | None, request: Request) -> dict[str, Any]:
         )
     devices = [Device(gpu.uuid, gpu.pci_address, gpu.index, SKIPPED, why) for gpu, why in spared.items()]
     devices += _by_kernel(library, smi, [gpu for gpu in gpus if gpu not in spared], request)
+    if partitioned:
+        # An A100 does not say whether it has joined the fabric. Only CUDA's refusal tells.
+        waiting = [device for device in devices if device.error == Error.SYSTEM_NOT_READY]
+        devices = [replace(each, status=SKIPPED, reason=_NO_PARTITION) if each in waiting else each for each in devices]
     return _result("cuda", [*lost, *sorted(devices, key=lambda device: device.index or 0)])
 
 
@@ -67,13 +74,13 @@ def _spared(host: Host, gpus: Sequence[Gpu], gpu_pods: Collection[str]) -> dict[
             spared[gpu] = "it is in use"
         elif set(gpu_pods) - located:
             spared[gpu] = "it may belong to a pod that has not opened its GPU yet"
-        elif gpu.mig_current == "enabled" and not gpu.mig_devices:
+        elif gpu.mig_current == "enabled" and not gpu.mig_devices and _smi.MIG_UNLISTED not in gpu.unreadable:
             spared[gpu] = "MIG is on, with no instance"
     return spared
 
 
 def _by_kernel(library: Library, smi: Smi, gpus: Sequence[Gpu], request: Request) -> list[Device]:
-    slices = _mig_uuids(smi) if any(gpu.mig_current == "enabled" for gpu in gpus) else {}
+    slices = smi.mig_uuids() if any(gpu.mig_current == "enabled" for gpu in gpus) else {}
     todo, unnamed = [], []
     for gpu in gpus:
         whole = [gpu.uuid] if gpu.uuid else []
@@ -115,18 +122,6 @@ def _attempts(library: Library, devices: Sequence[Device], timeout: int) -> dict
         if any(attempts[device].ending is Ending.HUNG for device in batch):
             break
     return attempts
-
-
-def _mig_uuids(smi: Smi) -> dict[str, list[str]]:
-    """By the UUID of their GPU. Only `nvidia-smi -L` has them, each below its GPU."""
-    found: dict[str, list[str]] = {}
-    of_gpu: list[str] = []
-    for uuid in _UUID.findall(smi.run("-L").stdout):
-        if uuid.startswith("GPU-"):
-            of_gpu = found.setdefault(uuid, [])
-        else:
-            of_gpu.append(uuid)
-    return found
 
 
 def _result(method: str, devices: Sequence[Device], why_none: str = "") -> dict[str, Any]:

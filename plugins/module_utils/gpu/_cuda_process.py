@@ -50,8 +50,8 @@ class Library:
 
 def find(host: Host) -> Library | None:
     """In the order in which nvidia-smi is looked for, so that both are of one driver."""
-    container = _owner.driver_container(host)
-    places = [(container, folder) for folder in _FOLDERS if container]
+    files = _owner.driver_files(host)
+    places = [(files[0], files[1] + folder) for folder in _FOLDERS] if files else []
     places += [(host, folder) for folder in (f"{_owner.GKE_ROOT}/lib64", *_FOLDERS)]
     return next((Library(root, folder) for root, folder in places if root.exists(f"{folder}/{_LIBCUDA}")), None)
 

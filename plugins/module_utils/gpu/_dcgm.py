@@ -7,6 +7,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..host._host import Host
@@ -16,6 +17,34 @@ from ._smi_xml import Gpu, excerpt
 
 # By level, seconds: a few times what NVIDIA gives for eight GPUs.
 TIME_LIMITS = {1: 300, 2: 900, 3: 3600}
+
+# DCGM's class of errors that a setting causes, such as persistence mode being off.
+_CONFIGURATION = 5
+# Errors of that class which show a real fault: a GPU is missing, its PCIe link is narrow, or the fabric is not trained.
+_FAULTS_ALL_THE_SAME = (20, 46, 112)
+# Up to DCGM 3.2 an error has no class, but these checks are tests of their own.
+_CONFIGURATION_TESTS = ("Persistence Mode", "Environment Variables")
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What one test says of one GPU, or of the whole node where `index` is None."""
+
+    index: int | None
+    status: str
+    # The test's name, and its warnings.
+    text: str
+    # The test checks the installation, and runs nothing on a GPU.
+    of_software: bool
+    only_configuration: bool
+
+    @property
+    def is_fault(self) -> bool:
+        return self.status == "Fail" and not self.only_configuration
+
+    @property
+    def has_computed(self) -> bool:
+        return self.status == "Pass" and not self.of_software
 
 
 def find(host: Host) -> list[str] | None:
@@ -32,38 +61,48 @@ def find(host: Host) -> list[str] | None:
     return None
 
 
-def diagnose(host: Host, dcgmi: Sequence[str], gpus: Sequence[Gpu], level: int) -> list[Device]:
-    return interpret(host.run([*dcgmi, "diag", "-r", str(level), "-j"], TIME_LIMITS[level]), gpus)
+def diagnose(host: Host, dcgmi: Sequence[str], level: int) -> Result:
+    return host.run([*dcgmi, "diag", "-r", str(level), "-j"], TIME_LIMITS[level])
+
+
+def checked_only_software(result: Result) -> bool:
+    """Whether DCGM found no fault and ran nothing on any GPU, as at level 1, or after it complained of a setting."""
+    outcomes = list(_outcomes(_report(result.stdout)))
+    return bool(outcomes) and all(
+        not each.is_fault and (each.of_software or each.status == "Skip") for each in outcomes
+    )
 
 
 def interpret(result: Result, gpus: Sequence[Gpu]) -> list[Device]:
-    """A GPU passes only on a test of its own that passed: a run that skipped everything also exits with 0."""
+    """A GPU passes only on a test that ran on it and passed: a run that skipped everything also exits with 0."""
     report = _report(result.stdout)
-    results = list(_results(report))
-    said = report.get("runtime_error") or result.output
-    why_not = "dcgmi diag did not end in time" if result.timed_out else f"dcgmi diag gave no verdict: {excerpt(said)}"
-    if results and result.ok:
-        why_not = "dcgmi diag passed no test on it"
+    outcomes = list(_outcomes(report))
+    complaints = [each for each in outcomes if each.status in ("Fail", "Warn")]
+    # Any complaint makes dcgmi exit with an error, also one about a setting or about another GPU.
+    has_ended_well = result.ok or (bool(complaints) and not result.timed_out and not report.get("runtime_error"))
+    said = excerpt(report.get("runtime_error") or result.output)
     known = {gpu.index for gpu in gpus}
-    devices = []
-    for gpu in gpus:
-        # A failure that names no GPU, or none that is known, is the whole node's.
-        failures = [text for index, status, text in results if status == "Fail" and index not in known - {gpu.index}]
-        passed = result.ok and any(index == gpu.index and status == "Pass" for index, status, _text in results)
-        if failures:
-            status, reason = FAILED, f"dcgmi diag failed {excerpt('; '.join(failures))}"
-        elif passed or _only_others_failed(results, gpu.index):
-            status, reason = PASSED, ""
-        else:
-            status, reason = INCONCLUSIVE, why_not
-        devices.append(Device(gpu.uuid, gpu.pci_address, gpu.index, status, reason))
-    return devices
+
+    def judge(gpu: Gpu) -> tuple[str, str]:
+        # A complaint that names no GPU, or none that is known, is about the whole node.
+        own = [each for each in complaints if each.index not in known - {gpu.index}]
+        if faults := [each for each in own if each.is_fault]:
+            return FAILED, f"dcgmi diag failed {_tell(faults)}"
+        if result.timed_out:
+            return INCONCLUSIVE, "dcgmi diag did not end in time"
+        if not (outcomes and has_ended_well):
+            return INCONCLUSIVE, f"dcgmi diag gave no verdict (exit code {result.code}): {said}"
+        if not any(each.index == gpu.index and each.has_computed for each in outcomes):
+            return INCONCLUSIVE, f"dcgmi diag passed no test on it. {_tell(own)}".strip()
+        if doubts := [each for each in own if not (each.only_configuration or result.ok)]:
+            return INCONCLUSIVE, f"dcgmi diag warned of {_tell(doubts)}"
+        return PASSED, ""
+
+    return [Device(gpu.uuid, gpu.pci_address, gpu.index, *judge(gpu)) for gpu in gpus]
 
 
-def _only_others_failed(results: Sequence[tuple[int | None, str, str]], index: int) -> bool:
-    """Whether it passed a test, in a run whose exit code another GPU's failure explains."""
-    statuses = {(each == index, status) for each, status, _text in results}
-    return {(True, "Pass"), (False, "Fail")} <= statuses
+def _tell(outcomes: Sequence[_Outcome]) -> str:
+    return excerpt("; ".join(each.text for each in outcomes))
 
 
 def _report(output: str) -> dict[str, Any]:
@@ -74,20 +113,40 @@ def _report(output: str) -> dict[str, Any]:
         return {}
 
 
-def _results(report: dict[str, Any]) -> Iterator[tuple[int | None, str, str]]:
-    """Each result's GPU, where it names one, its status, and its test with the warnings."""
-    for category in report.get("test_categories", []):
-        for test in category.get("tests", []):
-            results, summary = test.get("results", []), test.get("test_summary", {})
+def _outcomes(report: dict[str, Any]) -> Iterator[_Outcome]:
+    for category in _entries(report, "test_categories"):
+        for test in _entries(category, "tests"):
+            name, results, summary = test.get("name"), _entries(test, "results"), test.get("test_summary") or {}
+            of_software = category.get("category") == "Deployment" or name == "software"
             # The summary repeats the GPUs' failures, so it counts only when it alone has one.
             alone = summary.get("status") == "Fail" and all(each.get("status") != "Fail" for each in results)
             for each in [*results, summary] if alone else results:
-                number = str(each.get("gpu_id", each.get("entity_id") if each.get("entity_group") == "GPU" else ""))
-                text = " ".join([f"{test.get('name')}:", *_warnings(each.get("warnings", []))]).rstrip(":")
-                yield int(number) if number.isdecimal() else None, each.get("status", ""), text
+                warnings = _warnings(each)
+                texts = [str(warning.get("warning") or warning.get("warnings") or "") for warning in warnings]
+                text = " ".join([f"{name}:", *texts]).rstrip(":")
+                is_setting = name in _CONFIGURATION_TESTS or (bool(warnings) and all(map(_is_configuration, warnings)))
+                for index in _indexes(each):
+                    yield _Outcome(index, each.get("status", ""), text, of_software, is_setting)
 
 
-def _warnings(warnings: Any) -> list[str]:
-    if isinstance(warnings, str):
-        return [warnings]
-    return [str(each.get("warning") or each.get("warnings") or "") for each in warnings]
+def _entries(parent: dict[str, Any], key: str) -> list[Any]:
+    """DCGM 3 leaves a null in the place of a GPU that ran no test."""
+    return [entry for entry in parent.get(key) or [] if entry]
+
+
+def _indexes(result: dict[str, Any]) -> list[int | None]:
+    """DCGM 4 names an entity, 3.3 has `gpu_id`, and earlier versions have `gpu_ids`, with commas between."""
+    entity = result.get("entity_id") if result.get("entity_group") == "GPU" else ""
+    numbers = str(result.get("gpu_id", result.get("gpu_ids", entity))).split(",")
+    return [int(number) if number.strip().isdecimal() else None for number in numbers]
+
+
+def _warnings(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """Up to DCGM 3.2 a warning is plain text."""
+    given = result.get("warnings")
+    entries = [given] if isinstance(given, str) else _entries(result, "warnings")
+    return [{"warning": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+def _is_configuration(warning: dict[str, Any]) -> bool:
+    return warning.get("error_severity") == _CONFIGURATION and warning.get("error_id") not in _FAULTS_ALL_THE_SAME

@@ -17,7 +17,18 @@ _UNCORRECTABLE = (
     "double_bit/total",
 )
 _RETIREMENTS = ("multiple_single_bit_retirement", "double_bit_retirement")
-_SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown")
+_MEMORY_FLAGS = (
+    "channel_repair_pending",
+    "tpc_repair_pending",
+    "unrepairable_memory",
+    "aggregate/sram_threshold_exceeded",
+)
+HARDWARE_THERMAL, POWER_BRAKE, SOFTWARE_THERMAL = (
+    "hw_thermal_slowdown",
+    "hw_power_brake_slowdown",
+    "sw_thermal_slowdown",
+)
+_SLOWDOWNS = ("hw_slowdown", HARDWARE_THERMAL, POWER_BRAKE)
 _FABRIC_WHEN_WELL = {
     "summary": "Healthy",
     "bandwidth": "Full",
@@ -39,13 +50,22 @@ class Health:
     unrepairable: bool = False
     # The reasons that are active now.
     slowdowns: tuple[str, ...] = ()
-    # The total since the driver's load, which drivers before 580 do not keep.
-    slowed_seconds: float = 0
+    # The total since the driver's load. None under drivers before 580, which keep none.
+    slowed_seconds: float | None = None
     pcie_width: int = 0
     # Of a vGPU only.
     licence: str = ""
     # The fields that differ from a healthy fabric's.
     fabric: tuple[tuple[str, str], ...] = ()
+
+
+def unreadable(value: Callable[[str], str]) -> list[str]:
+    """The paths that should tell the memory's health, and hold an error instead. They must not count as 0."""
+    paths = ["ecc_errors", "ecc_errors/volatile", *(f"ecc_errors/volatile/{name}" for name in _UNCORRECTABLE)]
+    paths += [f"ecc_errors/{name}" for name in _MEMORY_FLAGS]
+    paths += [f"retired_pages/{name}/retired_count" for name in _RETIREMENTS]
+    paths += ["retired_pages/pending_retirement", "retired_pages/pending_blacklist"]
+    return [path for path in paths if not re.fullmatch("|Yes|No|[0-9]+", value(path))]
 
 
 def parse(value: Callable[[str], str]) -> Health:
@@ -63,6 +83,13 @@ def parse(value: Callable[[str], str]) -> Health:
 
     errors = {name: number(f"ecc_errors/volatile/{name}") for name in _UNCORRECTABLE}
     totals = "clocks_event_reasons_counters/clocks_event_reasons_counters"
+    slowdowns = [reason for reason in _SLOWDOWNS if is_active(reason)]
+    counted = ["hw_therm_slowdown", "hw_power_brake"]
+    # Sound GPUs have a few seconds in this total, and an idle one is not slowed by anything.
+    if is_active(SOFTWARE_THERMAL) and not is_active("gpu_idle"):
+        slowdowns.append(SOFTWARE_THERMAL)
+        counted.append("sw_therm_slowdown")
+    has_totals = any(value(f"{totals}_{name}") for name in counted)
     fabric = {name: value(f"fabric/health/{name}") for name in _FABRIC_WHEN_WELL}
     is_vgpu = value("gpu_virtualization_mode/virtualization_mode").lower() == "vgpu"
     repairs = ("channel_repair_pending", "tpc_repair_pending")
@@ -71,8 +98,8 @@ def parse(value: Callable[[str], str]) -> Health:
         retired_pages=sum(number(f"retired_pages/{name}/retired_count") for name in _RETIREMENTS),
         repairs_pending=tuple(name for name in repairs if value(f"ecc_errors/{name}") == "Yes"),
         unrepairable=value("ecc_errors/unrepairable_memory") == "Yes",
-        slowdowns=tuple(filter(is_active, _SLOWDOWNS)),
-        slowed_seconds=(number(f"{totals}_hw_therm_slowdown") + number(f"{totals}_hw_power_brake")) / 1e6,
+        slowdowns=tuple(slowdowns),
+        slowed_seconds=sum(number(f"{totals}_{name}") for name in counted) / 1e6 if has_totals else None,
         pcie_width=number("pci/pci_gpu_link_info/link_widths/current_link_width"),
         licence=value("vgpu_software_licensed_product/license_status") if is_vgpu else "",
         fabric=tuple((name, text) for name, text in fabric.items() if text not in ("", _FABRIC_WHEN_WELL[name])),

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,12 +16,15 @@ from . import _mig_profiles, _quiesce, _smi
 from ._smi import Smi
 from ._smi_xml import Gpu, excerpt
 
-# By PCI address: how many GPU instances of each profile.
+# By PCI address: how many instances of each profile. A GPU instance that is split, or only partly used, counts as its
+# compute instances, such as 1c.7g.80gb.
 Instances = dict[str, dict[str, int]]
 # A GPU instance can still count as in use just after its compute instances were destroyed.
 DESTROY_TRIES = 3
-_ROW = re.compile(r"^\|\s+(\d+)\s+MIG (\S+)\s+\d+\s+\d+\s+\d+:\d+", re.MULTILINE)
-_NOTHING = re.compile("No (GPU instances|MIG-enabled devices) found")
+_ROW = re.compile(r"^\|\s+(\d+)\s+MIG (\S+)\s+\d+\s+(\d+)\s+\d+:\d+", re.MULTILINE)
+_COMPUTE_ROW = re.compile(r"^\|\s+(\d+)\s+(\d+)\s+MIG (\S+)", re.MULTILINE)
+_PART = re.compile(r"(\d)c\.(?!\1g)")
+_NOTHING = re.compile("No (GPU instances|compute instances|MIG-enabled devices) found")
 
 
 def read(smi: Smi, gpus: Sequence[Gpu]) -> Instances:
@@ -29,11 +32,21 @@ def read(smi: Smi, gpus: Sequence[Gpu]) -> Instances:
     enabled = [gpu for gpu in gpus if gpu.mig_current == "enabled"]
     if not enabled:
         return {}
-    result = smi.run("mig", "-lgi")
-    rows = _ROW.findall(result.stdout)
+    instances = _rows(smi, "-lgi", _ROW)
+    computing = _rows(smi, "-lci", _COMPUTE_ROW) if instances else []
+    names: dict[int, list[str]] = defaultdict(list)
+    for index, profile, number in instances:
+        parts = [name for *where, name in computing if where == [index, number] and _PART.match(name)]
+        names[int(index)] += parts or [profile]
+    return {gpu.pci_address: dict(Counter(names[gpu.index])) for gpu in enabled}
+
+
+def _rows(smi: Smi, option: str, row: re.Pattern[str]) -> list[tuple[str, str, str]]:
+    result = smi.run("mig", option)
+    rows = row.findall(result.stdout)
     if not (rows or _NOTHING.search(result.output)):
         raise FleetError(f"The MIG instances cannot be listed: {excerpt(result.output)}", "Run the diagnose playbook.")
-    return {gpu.pci_address: dict(Counter(name for index, name in rows if int(index) == gpu.index)) for gpu in enabled}
+    return rows
 
 
 def has(gpu: Gpu, instances: Instances, counts: Mapping[str, int]) -> bool:

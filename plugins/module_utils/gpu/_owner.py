@@ -20,8 +20,12 @@ GKE_SMI = f"{GKE_ROOT}/bin/nvidia-smi"
 HOST_SMI_DIRS = (*PROGRAM_DIRS, "/usr/libexec/nvidia/tesla/bin", "/run/current-system/sw/bin", "/var/lib/nvidia/bin")
 
 VERSION = r"\d{3,}\.\d+(?:\.\d+)?"
-_UNIT_DIRS = ("/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
-LIBRARY_DIRS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib", "/lib64")
+UNIT_DIRS = ("/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
+LIBRARY_DIRS = tuple(
+    f"{base}/{folder}"
+    for base in ("/usr", "")
+    for folder in ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64", "lib")
+)
 _MODULE_FILE = re.compile(r"^(\S*/)?nvidia(-current|-current-open|-open)?\.ko(\.\w+)?(?=:|$)", re.MULTILINE)
 
 
@@ -56,6 +60,32 @@ def driver_container(host: Host) -> Host | None:
         return None
     root = host.below(DRIVER_ROOT)
     return root if _smi_file(root) else None
+
+
+def driver_files(host: Host) -> tuple[Host, str] | None:
+    """The root in which the driver container's programs run, and the folder of that root which has its files.
+
+    That is the container's own root, except for an image such as Garden Linux's. It brings only NVIDIA's files, with
+    no libc, /proc or /dev, so they run in the host's root.
+    """
+    container = driver_container(host)
+    if container is None:
+        return None
+    has_libc = any(container.exists(f"{folder}/libc.so.6") for folder in LIBRARY_DIRS)
+    return (container, "") if has_libc else (host, DRIVER_ROOT)
+
+
+def driver_program(host: Host, name: str) -> tuple[Host, str, dict[str, str]] | None:
+    """One of the driver's programs: the root in which it runs, its path there, and the variables that it needs."""
+    files = driver_files(host)
+    places = [(*files, PROGRAM_DIRS, LIBRARY_DIRS)] if files else []
+    places += [(host, GKE_ROOT, ("/bin",), ("/lib64",)), (host, "", HOST_SMI_DIRS, ())]
+    for root, prefix, folders, libraries in places:
+        path = root.which(name, [prefix + folder for folder in folders])
+        if path:
+            env = {"LD_LIBRARY_PATH": ":".join(prefix + folder for folder in libraries)} if prefix else {}
+            return root, path, env
+    return None
 
 
 def module_file(host: Host) -> str | None:
@@ -142,7 +172,7 @@ def _host_traces(host: Host) -> list[str]:
     paths += [
         f"/var/lib/dkms/{name}" for name in host.listdir("/var/lib/dkms") if re.fullmatch(r"nvidia(-open)?", name)
     ]
-    paths += [path for path in (f"{folder}/nvidia-kmod-load.service" for folder in _UNIT_DIRS) if host.exists(path)][:1]
+    paths += [path for path in (f"{folder}/nvidia-kmod-load.service" for folder in UNIT_DIRS) if host.exists(path)][:1]
     traces = [f"the host has {path}" for path in paths if path]
     validations = "/run/nvidia/validations"
     ready = host.read(f"{validations}/driver-ready")

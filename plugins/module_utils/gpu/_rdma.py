@@ -67,15 +67,19 @@ def _ports(host: Host, name: str) -> Iterator[Port]:
 
     for port in host.listdir(f"{_CLASS}/{name}/ports"):
         state = text(f"ports/{port}/state").rpartition(" ")[2]
-        # EFA always says ACTIVE. Its network interface, where it has one, tells more.
-        interfaces = host.listdir(f"{_CLASS}/{name}/device/net") if target("device/driver") == "efa" else []
-        if any(text(f"device/net/{interface}/carrier") == "0" for interface in interfaces):
-            state = "DOWN"
+        layer, downed = text(f"ports/{port}/link_layer"), number(f"ports/{port}/counters/link_downed")
+        # For RoCE and EFA the network interface tells more. One that is switched off has no `carrier` to read.
+        interfaces = host.listdir(f"{_CLASS}/{name}/device/net") if layer != "InfiniBand" else []
+        for interface in interfaces:
+            if text(f"device/net/{interface}/carrier") == "0":
+                downed = max(downed, number(f"device/net/{interface}/carrier_up_count"))
+                # EFA always says ACTIVE.
+                state = "DOWN" if target("device/driver") == "efa" else state
         yield Port(
             name=f"{name} port {port}",
             card=target("device").rpartition(".")[0] or name,
-            kind=f"{text('device/device')} {text(f'ports/{port}/link_layer')}",
+            kind=f"{text('device/device')} {layer}",
             state=state,
             gigabits=number(f"ports/{port}/rate"),
-            downed=int(number(f"ports/{port}/counters/link_downed")),
+            downed=int(downed),
         )

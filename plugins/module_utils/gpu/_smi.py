@@ -17,12 +17,14 @@ from ._smi_xml import Gpu
 
 MISSING = "No nvidia-smi was found, in the GPU Operator's driver container or on the host."
 NO_GPU = "nvidia-smi lists no GPU."
+MIG_UNLISTED = "MIG devices: `nvidia-smi -L` does not list this GPU"
 # As multiples of the time limit: how long a killed call may take to end, and the limit of the try after it.
 GRACE = 0.5
 SECOND_TRY = 2
 
 _INFOROM = re.compile(r"^.*infoROM is corrupted.*$", re.MULTILINE)
 _INFOROM_EXIT = 14
+_UUID = re.compile(r"\(UUID: ((?:GPU|MIG)-[^)\s]+)\)")
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,41 @@ class Smi:
         """
         first = run_program([*self.argv, "-q", "-x"], self.timeout, self.env, grace=self.timeout * GRACE)
         if not first.timed_out:
-            return interpret(first)
+            return self._with_all_mig_devices(interpret(first))
         if first.unkillable:
             return Reading("hung", f"`nvidia-smi -q -x` did not end within {self.timeout:g} s, and cannot be killed.")
         try:
-            return replace(interpret(self.run("-q", "-x")), slow=True)
+            return self._with_all_mig_devices(replace(interpret(self.run("-q", "-x")), slow=True))
         except Expired as error:
             return Reading("hung", f"{error.cause} That was its second try.")
+
+    def _with_all_mig_devices(self, reading: Reading) -> Reading:
+        """The XML says that a GPU has no MIG device also when it could not query them, so `-L` must agree."""
+        empty = [gpu for gpu in reading.gpus if gpu.mig_current == "enabled" and not gpu.mig_devices and not gpu.lost]
+        if not empty:
+            return reading
+        try:
+            listed = self.mig_uuids()
+        except Expired as error:
+            return Reading("hung", error.cause)
+
+        def counted(gpu: Gpu) -> Gpu:
+            if gpu.uuid in listed:
+                return replace(gpu, mig_devices=len(listed[gpu.uuid]))
+            return replace(gpu, unreadable=(*gpu.unreadable, MIG_UNLISTED))
+
+        return replace(reading, gpus=tuple(counted(gpu) if gpu in empty else gpu for gpu in reading.gpus))
+
+    def mig_uuids(self) -> dict[str, list[str]]:
+        """By the UUID of their GPU. Only `nvidia-smi -L` has them, each below its GPU."""
+        found: dict[str, list[str]] = {}
+        of_gpu: list[str] = []
+        for uuid in _UUID.findall(self.run("-L").stdout):
+            if uuid.startswith("GPU-"):
+                of_gpu = found.setdefault(uuid, [])
+            else:
+                of_gpu.append(uuid)
+        return found
 
     def corrupt_inforoms(self) -> dict[str, str]:
         """The warning for each such GPU, by address. Only a call without arguments checks: `-q -x` exits 0."""
@@ -103,14 +133,11 @@ def find(host: Host, given: Sequence[str] | None, timeout: float) -> Smi | None:
         raise FleetError("smi_timeout must be above 0.")
     if given:
         return Smi(tuple(given), timeout)
-    container = _owner.driver_container(host)
-    if container and container.which("nvidia-smi"):
-        return Smi(tuple(container.command(["nvidia-smi"])), timeout, PROGRAM_ENV)
-    if host.which(_owner.GKE_SMI):
-        libraries = {"LD_LIBRARY_PATH": f"{_owner.GKE_ROOT}/lib64"}
-        return Smi(tuple(host.command([_owner.GKE_SMI])), timeout, {**PROGRAM_ENV, **libraries})
-    program = host.which("nvidia-smi", _owner.HOST_SMI_DIRS)
-    return Smi(tuple(host.command([program])), timeout, PROGRAM_ENV) if program else None
+    found = _owner.driver_program(host, "nvidia-smi")
+    if found is None:
+        return None
+    root, program, env = found
+    return Smi(tuple(root.command([program])), timeout, {**PROGRAM_ENV, **env})
 
 
 def require(host: Host, given: Sequence[str] | None, timeout: float) -> Smi:

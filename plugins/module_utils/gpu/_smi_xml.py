@@ -35,6 +35,7 @@ class Gpu:
     memory_mib: int = 0
     # The device's and then the vendor's, as in 20B010DE.
     device_id: str = ""
+    subsystem_id: str = ""
     serial: str = ""
     part_number: str = ""
     vbios: str = ""
@@ -57,7 +58,7 @@ class Gpu:
 
     def as_dict(self) -> dict[str, Any]:
         public = "index pci_address uuid name architecture virtualized mig_current mig_pending mig_devices"
-        public += " memory_mib device_id serial part_number vbios"
+        public += " memory_mib device_id subsystem_id serial part_number vbios"
         return {name: getattr(self, name) for name in public.split()}
 
 
@@ -114,6 +115,8 @@ def _gpu(index: int, element: ElementTree.Element) -> Gpu:
         text("gpu_reset_status/drain_and_reset_recommended"),
     ):
         action = action if action not in ("", "None", _NEEDS_RESET) else "Reset"
+    unreadable = [path for path in ("remapped_rows", *flags) if value(path) not in ("", "Yes", "No")]
+    unreadable += _health.unreadable(value)
     memory = text("fb_memory_usage/total").removesuffix(" MiB")
     return Gpu(
         index=index,
@@ -127,6 +130,7 @@ def _gpu(index: int, element: ElementTree.Element) -> Gpu:
         mig_devices=len(element.findall("mig_devices/mig_device")),
         memory_mib=int(memory) if memory.isdecimal() else 0,
         device_id=value("pci/pci_device_id"),
+        subsystem_id=value("pci/pci_sub_system_id"),
         serial=value("serial"),
         part_number=value("board_part_number"),
         vbios=value("vbios_version"),
@@ -142,8 +146,6 @@ def _gpu(index: int, element: ElementTree.Element) -> Gpu:
         recovery_action=action,
         fabric_state=value("fabric/state"),
         fabric_status=value("fabric/status"),
-        unreadable=tuple(
-            f"{path}: {text(path)}" for path in ("remapped_rows", *flags) if value(path) not in ("", "Yes", "No")
-        ),
+        unreadable=tuple(f"{path}: {text(path)}" for path in unreadable),
         health=_health.parse(value),
     )

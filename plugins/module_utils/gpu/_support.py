@@ -77,16 +77,16 @@ def _pci_state(host: Host) -> str:
 
 def _bug_report(host: Host, timeout: int, safely: bool) -> tuple[bytes, str]:
     """Its text as far as it got, and what cut it short. Its safe mode leaves out the calls that hang a sick driver."""
-    root = _owner.driver_container(host) or host
-    program = root.which(_BUG_REPORT, (*_owner.HOST_SMI_DIRS, f"{_owner.GKE_ROOT}/bin"))
-    if not program:
+    found = _owner.driver_program(host, _BUG_REPORT)
+    if not found:
         return b"", "it is not on the node"
+    root, program, env = found
     name, data = f"/tmp/gpufleet-{uuid.uuid4().hex}.log", bytearray()
     # The script compresses only where it finds gzip.
     plain, packed = root.path(name), root.path(f"{name}.gz")
     flags = ["--safe-mode", "--extra-system-data"] if safely else []
     try:
-        result = root.run([program, "--output-file", name, *flags], timeout)
+        result = root.run([program, "--output-file", name, *flags], timeout, env)
         with (
             contextlib.suppress(EOFError, OSError, zlib.error),
             gzip.open(packed) if os.path.exists(packed) else open(plain, "rb") as file,

@@ -8,6 +8,9 @@ import re
 from dataclasses import dataclass
 
 RECOVERY_ACTION = 154
+# The catalogue asks for a reset. But an application can cause it, and NVIDIA's device plugin and DRA driver go on
+# using the GPU. So it has no remedy of its own: where a reset is needed, the driver asks for one.
+CONTEXT_SWITCH_TIMEOUT = 109
 # An Xid, and the earlier one whose end it announces.
 ENDS = {162: 163}
 
@@ -26,7 +29,7 @@ _HARMLESS = frozenset(
 _NVLINK = range(144, 151)
 _REMEDIES = {
     **dict.fromkeys(_HARMLESS, "none"),
-    **dict.fromkeys((46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158, 159), "reset_gpu"),
+    **dict.fromkeys((46, 48, 62, 64, 74, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158, 159), "reset_gpu"),
     **dict.fromkeys(_NVLINK, "reset_gpu"),
     # The catalogue names no action for these. They are fatal by name, and the driver logs 175 in place of a 119.
     **dict.fromkeys((167, 169, 175), "reset_gpu"),
@@ -46,7 +49,7 @@ _MEANINGS = {
     79: "fell off the bus",
     94: "contained ECC error",
     95: "uncontained ECC error",
-    109: "context switch timeout",
+    CONTEXT_SWITCH_TIMEOUT: "context switch timeout",
     119: "GSP firmware timeout",
     120: "GSP firmware error",
     RECOVERY_ACTION: "the driver asks for recovery",

@@ -66,7 +66,7 @@ def _differing(label: str, gpus: list[Gpu], probe: Probe, deployed: Deployed) ->
         return [gpu for gpu in gpus if (gpu.mig_current == "enabled") != (label == ALL_ENABLED)]
     if deployed.manager_unread:
         raise FleetError(deployed.manager_unread)
-    target = _mig_target._named(label, gpus, manager)
+    target = _mig_target.named(label, gpus, manager)
     return target.differing(gpus, probe.mig_instances)
 
 

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,13 @@ _MEASURES = {
     "pcie_width": "PCIe lanes on its narrowest GPU",
     "rdma_ports": "active RDMA ports",
 }
+# These say nothing of the GPUs or network cards. k3s and RKE2 give every node their own name as its instance type, and
+# a hypervisor gives all its guests one product name.
+_NO_TYPE = re.compile(
+    r"k3s|rke2|unknown|vsphere-vm\..*|Standard-PC.*|VMware.*|KVM.*|Virtual-Machine|HVM-domU|OpenStack.*"
+    r"|Google-Compute-Engine|Super-Server|System-Product-Name|To-be-filled.*|Default-string",
+    re.IGNORECASE,
+)
 # With fewer, there is no telling which is the odd one.
 _SMALLEST_GROUP = 3
 
@@ -40,8 +48,8 @@ def warn(run: Run) -> None:
 
 def machine_type(node: Json) -> str:
     """A cloud's instance type, or else the product name that GPU feature discovery has read from the firmware."""
-    product = labels_of(node).get("nvidia.com/gpu.machine", "")
-    return _nodes.instance_type(node) or ("" if product == "unknown" else product)
+    names = (_nodes.instance_type(node), labels_of(node).get("nvidia.com/gpu.machine", ""))
+    return next((name for name in names if name and not _NO_TYPE.fullmatch(name)), "")
 
 
 def below_peers(nodes: Mapping[str, tuple[str, Hardware]]) -> dict[str, Finding]:

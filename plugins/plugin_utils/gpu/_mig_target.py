@@ -42,16 +42,16 @@ class Target:
 
 
 def resolve(layout: str | Mapping[str, int], gpus: Sequence[Gpu], manager: Manager | None) -> Target:
-    capable = [gpu for gpu in gpus if gpu.mig_current != "unsupported"]
+    capable = _capable(gpus)
     silent = [gpu.pci_address for gpu in capable if not gpu.memory_mib]
     if silent:
         raise FleetError(f"nvidia-smi does not tell the memory of GPU {some(silent)}.", f"run: {command('diagnose')}")
     if isinstance(layout, str):
-        return _checked(_named(layout, capable, manager), capable)
+        return _checked(named(layout, gpus, manager), capable)
     target = _checked(Target("", {gpu.pci_address: dict(layout) for gpu in capable}), capable)
     if manager is None:
         return target
-    fitting = _fitting(capable, manager)
+    fitting = _fitting(gpus, manager)
     same = next((each for each in fitting if each.instances == target.instances), None)
     if same is None:
         raise FleetError(
@@ -77,7 +77,11 @@ def check_strategy(target: Target, gpus: Sequence[Gpu], strategy: str) -> None:
         )
 
 
-def _named(given: str, gpus: Sequence[Gpu], manager: Manager | None) -> Target:
+def _capable(gpus: Sequence[Gpu]) -> list[Gpu]:
+    return [gpu for gpu in gpus if gpu.mig_current != "unsupported"]
+
+
+def named(given: str, gpus: Sequence[Gpu], manager: Manager | None) -> Target:
     if manager and manager.config_map:
         names = [name for name in manager.layouts if spelled(name) == spelled(given)]
         if not names:
@@ -89,7 +93,7 @@ def _named(given: str, gpus: Sequence[Gpu], manager: Manager | None) -> Target:
         counts = {gpu.pci_address: _configured(name, manager.layouts[name], gpu) for gpu in gpus}
         return Target(name, {address: each for address, each in counts.items() if each is not None})
     name = given.lower().replace("+", ".")
-    instances = {} if name == "all-disabled" else {gpu.pci_address: _generated(name, gpu) for gpu in gpus}
+    instances = {} if name == "all-disabled" else {gpu.pci_address: _generated(name, gpu) for gpu in _capable(gpus)}
     return Target(name if manager else "", instances)
 
 
@@ -103,19 +107,49 @@ def _generated(name: str, gpu: Gpu) -> dict[str, int]:
 
 
 def _configured(name: str, entries: list[Json], gpu: Gpu) -> dict[str, int] | None:
-    """The GPU's instances by a layout of the ConfigMap; None for MIG off. The last entry that names it counts."""
-    for entry in reversed(entries):
-        ids = entry.get("device-filter") or []
-        ids = [f"{each:#x}" if isinstance(each, int) else each for each in (ids if isinstance(ids, list) else [ids])]
-        devices = entry.get("devices")
-        if (not ids or f"0x{gpu.device_id}".lower() in (str(each).lower() for each in ids)) and (
-            devices == "all" or (isinstance(devices, list) and gpu.index in devices)
-        ):
-            counts = {
-                spelled(profile): number for profile, number in (entry.get("mig-devices") or {}).items() if number
-            }
-            return counts if entry.get("mig-enabled") else None
-    raise FleetError(f"The layout {name} says nothing of GPU {gpu.index} ({gpu.name}).", "add an entry for it.")
+    """The GPU's instances by a layout of the ConfigMap; None for MIG off.
+
+    mig-parted applies each entry that matches the GPU, in turn. So the last one stays, but any of them can fail.
+    """
+    matching = [entry for entry in entries if _matches(entry, gpu)]
+    enabling = [entry for entry in matching if entry.get("mig-enabled")]
+    if gpu.mig_current == "unsupported":
+        if any(entry["devices"] != "all" for entry in enabling):
+            cause = f"The layout {name} turns MIG on for GPU {gpu.index}, which has no MIG ({gpu.name})."
+            raise FleetError(cause, "take that GPU out of the entry's devices.")
+        return None
+    if not matching:
+        raise FleetError(f"The layout {name} says nothing of GPU {gpu.index} ({gpu.name}).", "add an entry for it.")
+    if not enabling:
+        return None
+    next_step = "change its devices or device-filter, so that only one entry matches each GPU."
+    if enabling != matching:
+        cause = f"The layout {name} turns MIG both on and off for GPU {gpu.index}, so mig-manager would fail."
+        raise FleetError(cause, next_step)
+    *earlier, last = (
+        {spelled(profile): number for profile, number in (entry.get("mig-devices") or {}).items() if number}
+        for entry in enabling
+    )
+    for counts in earlier:
+        if why := _mig_profiles.misfit(gpu, counts):
+            cause = f"The layout {name} has several entries for GPU {gpu.index}, and an earlier one would fail: {why}."
+            raise FleetError(cause, next_step)
+    return last
+
+
+def _matches(entry: Json, gpu: Gpu) -> bool:
+    filters, devices = entry.get("device-filter") or [], entry.get("devices")
+    filters = filters if isinstance(filters, list) else [filters]
+    is_named = devices == "all" or (isinstance(devices, list) and gpu.index in devices)
+    return is_named and (not filters or any(_is_model(str(each), gpu) for each in filters))
+
+
+def _is_model(device_filter: str, gpu: Gpu) -> bool:
+    """A filter is the device's ID, and may have the subsystem's after a colon: 0x233010DE:0x16C110DE."""
+    with suppress(ValueError):
+        wanted = [int(part, 0) for part in device_filter.split(":")]
+        return wanted == [int(each, 16) for each in (gpu.device_id, gpu.subsystem_id)[: len(wanted)]]
+    return False
 
 
 def _checked(target: Target, gpus: Sequence[Gpu]) -> Target:
@@ -135,11 +169,11 @@ def _checked(target: Target, gpus: Sequence[Gpu]) -> Target:
 
 def _fitting(gpus: Sequence[Gpu], manager: Manager) -> list[Target]:
     """The manager's layouts that these GPUs can have."""
-    generated = ["all-balanced", *(f"all-{profile.name}" for profile in _mig_profiles.of(gpus[0]))]
+    generated = ["all-balanced", *(f"all-{profile.name}" for profile in _mig_profiles.of(_capable(gpus)[0]))]
     found = []
     for name in manager.layouts if manager.config_map else generated:
         with suppress(FleetError):
-            found.append(_checked(_named(name, gpus, manager), gpus))
+            found.append(_checked(named(name, gpus, manager), gpus))
     return found
 
 

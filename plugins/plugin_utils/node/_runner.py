@@ -189,7 +189,7 @@ def mark(holder: Any) -> None:
 
 def time_limit(module: str, arguments: Json) -> float:
     """Seconds to wait for a module, above all that its own limits add up to."""
-    return _ALLOWANCE.get(module, 120) + 3 * arguments.get("timeout", 0) + 6 * arguments.get("smi_timeout", 0)
+    return _ALLOWANCE.get(module, 120) + 3 * arguments.get("timeout", 0) + 8 * arguments.get("smi_timeout", 0)
 
 
 def uses_pod(transport: str, variables: Mapping[str, Any]) -> bool:

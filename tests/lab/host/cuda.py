@@ -26,4 +26,4 @@ def _fault_of_node(state):
         return "cuInit=803"
     if not kernel.is_live(state, "nvidia_uvm"):
         return "cuInit=999"
-    return "cuInit=802" if state.spec.fabric == "not_ready" else None
+    return "cuInit=802" if state.spec.fabric == "not_ready" or state.spec.fabric_mode else None

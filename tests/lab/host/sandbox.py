@@ -79,7 +79,7 @@ def _as_over_ssh(root):
         options += ["--bind", root / folder, f"/{folder}"]
     programs = [path.relative_to(root) for folder in ("usr/bin", "usr/sbin") for path in (root / folder).iterdir()]
     others = ("dev/kmsg", "usr/lib64", "usr/lib/modules", "usr/lib/systemd", "usr/local/nvidia", tree.GKE_ROOT)
-    for path in (*programs, *others):
+    for path in (*programs, *others, tree.FABRIC_CONFIG):
         if (root / path).exists():
             options += ["--symlink", f"/.lab/root/{path}", f"/{path}"]
     return options

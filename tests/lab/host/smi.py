@@ -63,7 +63,7 @@ def _options(args):
     while words:
         word = words.pop(0)
         word = LONG.get(word, word)
-        if word not in ("-i", "-mig", "-cgi", "-pm"):
+        if word not in ("-i", "-mig", "-cgi", "-pm", "--query-gpu", "--format"):
             options[word] = True
         elif words:
             options[word] = words.pop(0)
@@ -108,11 +108,42 @@ def _query_as_text(state, gpus, options):
     return 0, ["==============NVSMI LOG==============", *(line for block in blocks for line in block)]
 
 
+def _query_as_csv(state, gpus, options):
+    if options["--format"] != "csv,noheader,nounits":
+        return 2, [BAD_ARGUMENTS]
+    lines = []
+    for index, gpu in gpus.items():
+        fields = {
+            "index": index,
+            "pci.bus_id": bus_id(gpu),
+            "pci.device_id": f"0x{gpu.device_id:04X}10DE",
+            "uuid": gpu.uuid,
+            "name": gpu.name,
+            "serial": kernel.serial(gpu),
+            "vbios_version": gpu.vbios,
+            "driver_version": kernel.loaded_version(state),
+            "memory.total": mig.memory(gpu),
+            "mig.mode.current": gpu.mig.capitalize() if gpu.mig else "[N/A]",
+            "mig.mode.pending": gpu.mig_pending.capitalize() if gpu.mig else "[N/A]",
+        }
+        names = options["--query-gpu"].split(",")
+        if unknown := [name for name in names if name not in fields]:
+            return 2, [f'Field "{unknown[0]}" is not a valid field to query.']
+        lines.append(", ".join(str(fields[name]) for name in names))
+    return 0, lines
+
+
+def _compute_instances(gpu):
+    """The name of each. One that does not fill its GPU instance says how many slices it has."""
+    prefix = f"{gpu.mig_slices}c." if gpu.mig_slices else ""
+    return [prefix + profile for profile in mig.instances(gpu)[: gpu.compute_instances]]
+
+
 def _list(state, gpus, options):
     lines = []
     for index, gpu in gpus.items():
         lines.append(f"GPU {index}: {gpu.name} (UUID: {gpu.uuid})")
-        for n, profile in enumerate(mig.instances(gpu)[: gpu.compute_instances]):
+        for n, profile in enumerate(_compute_instances(gpu)):
             lines.append(f"  MIG {profile}      Device  {n}: (UUID: {cuda.mig_uuid(gpu, n)})")
     return 0, lines
 
@@ -127,10 +158,10 @@ def _summary(state, gpus, options):
 def _nvlink_status(state, gpus, options):
     lines = []
     for index, gpu in gpus.items():
-        if not gpu.nvlinks:
+        if not gpu.nvlinks or "nvlink" in gpu.failing_queries:
             continue
         lines.append(f"GPU {index}: {gpu.name} (UUID: {gpu.uuid})")
-        if gpu.nvlinks_down >= gpu.nvlinks or gpu.mig == "enabled":
+        if gpu.nvlinks_down >= gpu.nvlinks or gpu.mig == "enabled" or state.spec.fabric_mode:
             lines.append("NVML: Unable to retrieve NVLink information as all links are inActive")
         else:
             lines += [f"\t Link {n}: {'<inactive>' if n < gpu.nvlinks_down else '25 GB/s'}" for n in range(gpu.nvlinks)]
@@ -229,6 +260,7 @@ def _create(state, gpus, options):
             lines.append(f"Successfully created GPU instance ID {7 + gpu.mig_instances:2} on GPU {index:2}")
             gpu.mig_profile, gpu.mig_instances = ",".join(wanted), len(wanted)
             gpu.compute_instances += "-C" in options
+            gpu.mig_slices = None
     return 0, lines
 
 
@@ -244,7 +276,21 @@ def _list_instances(state, gpus, options):
     )
 
 
+def _list_compute_instances(state, gpus, options):
+    rows = [
+        f"| {index:3} {7 + n:6}       MIG {name:14} {0:3} {0:9} {0:10}:{name[0]} |"
+        for index, gpu in gpus.items()
+        for n, name in enumerate(_compute_instances(gpu))
+    ]
+    rule = "+" + "-" * 64 + "+"
+    if not rows:
+        return 6, [f"No {'GPU' if state.spec.messages == 'old' else 'compute'} instances found: Not Found"]
+    return 0, [rule, f"| {'Compute instances:':<62} |", *rows, rule]
+
+
 COMMANDS = {
+    "--format --query-gpu": _query_as_csv,
+    "-lci mig": _mig(_list_compute_instances),
     "": _summary,
     "-s nvlink": _nvlink_status,
     "-L": _list,

@@ -30,9 +30,10 @@ def _element(tag, content, indent):
 def _gpu(state, gpu):
     devices = [
         ("mig_device", [("index", n), ("gpu_instance_id", 7 + n), ("compute_instance_id", 0)])
-        for n in range(gpu.compute_instances)
+        for n in range(0 if "mig_devices" in gpu.failing_queries else gpu.compute_instances)
     ]
     fabric = {"ready": ("Completed", "Success"), "not_ready": ("In Progress", "N/A")}.get(state.spec.fabric)
+    fabric = ("In Progress", "N/A") if fabric and state.spec.fabric_mode else fabric
     if state.spec.messages == "old":
         reset = "No" if gpu.recovery_action == "None" else "Yes"
         recovery = ("gpu_reset_status", [("reset_required", reset), ("drain_and_reset_recommended", "N/A")])
@@ -41,6 +42,7 @@ def _gpu(state, gpu):
     fabric = ("Completed", "Success") if gpu.fabric_health and not fabric else fabric
     widths = [("max_link_width", "16x"), ("current_link_width", f"{gpu.pcie_width}x")]
     link = ("pci_gpu_link_info", [("link_widths", widths)])
+    ids = [("pci_device_id", f"{gpu.device_id:04X}10DE"), ("pci_sub_system_id", f"{gpu.subsystem_id:04X}10DE")]
     virtualization = "VGPU" if gpu.licence else "Pass-Through" if state.spec.virtual else "None"
     return [
         ("product_name", gpu.name),
@@ -56,7 +58,7 @@ def _gpu(state, gpu):
         ("minor_number", state.gpus.index(gpu)),
         ("gpu_virtualization_mode", [("virtualization_mode", virtualization), ("host_vgpu_mode", "N/A")]),
         recovery,
-        ("pci", [("pci_device_id", f"{gpu.device_id:04X}10DE"), ("pci_bus_id", bus_id(gpu)), link]),
+        ("pci", [*ids, ("pci_bus_id", bus_id(gpu)), link]),
         ("fb_memory_usage", [("total", f"{mig.memory(gpu)} MiB")]),
         ("remapped_rows", _remapped_rows(gpu)),
         ("fabric", [*zip(("state", "status"), fabric or ("N/A", "N/A")), ("health", _fabric_health(gpu))]),
@@ -89,9 +91,14 @@ def _fabric_health(gpu):
 
 def _memory(gpu):
     """The count for life is above 0 on many a sound card."""
+
+    def counts(*numbers):
+        shown = ["Unknown Error"] * 2 if "ecc" in gpu.failing_queries else numbers
+        return list(zip(("dram_correctable", "dram_uncorrectable"), shown))
+
     errors = [
-        ("volatile", [("dram_correctable", 3), ("dram_uncorrectable", gpu.ecc_uncorrectable)]),
-        ("aggregate", [("dram_correctable", 41), ("dram_uncorrectable", gpu.ecc_uncorrectable + 1)]),
+        ("volatile", counts(3, gpu.ecc_uncorrectable)),
+        ("aggregate", counts(41, gpu.ecc_uncorrectable + 1)),
         *((f"{unit}_repair_pending", _flag(gpu.repair_pending == unit)) for unit in ("channel", "tpc")),
         ("unrepairable_memory", _flag(gpu.unrepairable_memory)),
     ]
@@ -104,11 +111,13 @@ def _memory(gpu):
 def _clocks(state, gpu):
     """An idle GPU and a power cap are reasons too, and no fault."""
     word = "throttle" if state.spec.messages == "old" else "event"
-    active = {"gpu_idle": True, "hw_slowdown": bool(gpu.slowdown)}
+    active = {"gpu_idle": gpu.idle, "hw_slowdown": gpu.slowdown in ("thermal", "power_brake")}
+    active["sw_thermal_slowdown"] = gpu.slowdown == "sw_thermal"
     active.update({f"hw_{cause}_slowdown": gpu.slowdown == cause for cause in ("thermal", "power_brake")})
     reasons = [(f"clocks_{word}_reason_{name}", "Active" if on else "Not Active") for name, on in active.items()]
-    total = "hw_power_brake" if gpu.slowdown == "power_brake" else "hw_therm_slowdown"
-    seconds = {"sw_power_cap": 900, "hw_therm_slowdown": 0, "hw_power_brake": 0, total: gpu.slowed_seconds}
+    total = {"power_brake": "hw_power_brake", "sw_thermal": "sw_therm_slowdown"}.get(gpu.slowdown, "hw_therm_slowdown")
+    seconds = {"sw_power_cap": 900, "sw_therm_slowdown": 7, "hw_therm_slowdown": 0, "hw_power_brake": 0}
+    seconds[total] = gpu.slowed_seconds
     totals = [(f"clocks_event_reasons_counters_{name}", f"{each * 10**6} us") for name, each in seconds.items()]
     return [(f"clocks_{word}_reasons", reasons), *[("clocks_event_reasons_counters", totals)] * (word == "event")]
 

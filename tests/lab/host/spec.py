@@ -13,6 +13,7 @@ class Gpu:
     mig_pending: str | None = None  # None: the same as `mig`
     mig_instances: int = 0
     mig_profile: str = ""  # of all instances, or of each with commas between; empty: the card's smallest
+    mig_slices: int | None = None  # of each compute instance; None: it fills its GPU instance
     mig_room: int = 7  # making more instances than this fails, and leaves the earlier ones
     lost: str | None = None  # off the bus until: "reboot", "power_cycle" or "never"
     init_failed: bool = False  # silently left out by nvidia-smi, until a reboot
@@ -25,14 +26,18 @@ class Gpu:
     retired_pages: int | None = None  # None: a card that remaps rows instead
     unrepairable_memory: bool = False
     inforom_corrupt: bool = False
-    slowdown: str | None = None  # "thermal" or "power_brake"
+    slowdown: str | None = None  # "thermal", "power_brake" or "sw_thermal"
     slowed_seconds: int = 0  # the total, until a reset
+    idle: bool = True
+    # The queries that NVML answers with an error: "ecc", "nvlink" or "mig_devices". nvidia-smi still exits with 0.
+    failing_queries: tuple[str, ...] = ()
     pcie_width: int = 16
     nvlinks: int = 12
     nvlinks_down: int = 0  # until a reboot
     fabric_health: str | None = None  # in an NVLink rack: "Healthy", "Limited Capacity" or "Unhealthy"
     licence: str | None = None  # makes it a vGPU: "Licensed (Expiry: ...)", "Unlicensed (Restricted)", ...
     device_id: int = 0x20B0
+    subsystem_id: int = 0x134F
     # What CUDA does on it: "result=wrong", or a call and its error, as in "cuInit=802", "cuInit=crash" or
     # "cuCtxSynchronize=hang". With " once" at its end, only the first process meets that.
     compute: str | None = None
@@ -49,7 +54,7 @@ class RdmaPort:
 
     state: str = "ACTIVE"  # or "DOWN", "INIT"
     gigabits: int = 400
-    link_downed: int = 0
+    link_downed: int = 0  # only InfiniBand counts it there; the others count how often their interface had a carrier
     link_layer: str = "InfiniBand"
     kind: str = "card"  # or "second_port" of the card before it, "virtual_function", "efa"
 
@@ -79,6 +84,8 @@ class HostSpec:
     version_mismatch: str | None = None  # "loaded": a reboot cures it; "disk": the module on disk is old too
     nouveau: bool = False
     fabric: str | None = None  # "ready", or "not_ready" until Fabric Manager is started
+    fabric_mode: int = 0  # 1: Fabric Manager leaves each GPU out of the fabric until its partition is activated
+    bare_driver_root: bool = False  # as Garden Linux's: only NVIDIA's files, with no libc to run them there
     switches: str | None = None  # NVSwitches: on the "pci" bus (HGX A100, H100), or behind a "bridge" (HGX B200)
     rdma: list[RdmaPort] = field(default_factory=list)
     smi_seconds: float = 0  # how long each call takes, as without persistence mode

@@ -8,6 +8,7 @@ RELEASE = "6.8.0-1021-generic"
 DRIVER_ROOT = "run/nvidia/driver"
 GKE_ROOT = "home/kubernetes/bin/nvidia"
 SWITCHES = [f"0000:{bus:02x}:00.0" for bus in range(5, 11)]
+FABRIC_CONFIG = "usr/share/nvidia/nvswitch/fabricmanager.cfg"
 FOLDER = None
 
 
@@ -31,6 +32,8 @@ name=$2
 shift 2
 case $name in /*) folders=/ ;; *) folders=$PATH ;; esac
 IFS=:
+# The kernel answers in the same way for a program that is there, and whose loader is not.
+case $root in */run/nvidia/driver) [ -e "$root/usr/lib/x86_64-linux-gnu/libc.so.6" ] || folders= ;; esac
 for folder in $folders; do
     if [ -f "$root$folder/$name" ]; then LAB_CHROOT=$root exec "$root$folder/$name" "$@"; fi
 done
@@ -189,10 +192,12 @@ def _rdma(state):
         yield f"{folder}/ports/1/state", f"{ {'DOWN': 1, 'INIT': 2, 'ACTIVE': 4}[shown] }: {shown}\n"
         yield f"{folder}/ports/1/rate", f"{port.gigabits} Gb/sec (4X NDR)\n"
         yield f"{folder}/ports/1/link_layer", "Unknown\n" if efa else f"{port.link_layer}\n"
-        if efa:
+        ethernet = efa or port.link_layer == "Ethernet"
+        if ethernet:
             yield f"{device}/net/eth{n}/carrier", f"{port.state == 'ACTIVE':d}\n"
-        else:
-            yield f"{folder}/ports/1/counters/link_downed", f"{port.link_downed}\n"
+            yield f"{device}/net/eth{n}/carrier_up_count", f"{port.link_downed + (port.state == 'ACTIVE')}\n"
+        if not efa:
+            yield f"{folder}/ports/1/counters/link_downed", f"{0 if ethernet else port.link_downed}\n"
             yield f"{device}/vpd", b"\x82ConnectX-7\x90" + b"SMDL=SW_MNG" * (port.kind == "bridge")
         if port.kind == "virtual_function":
             yield f"{device}/physfn", Link("../0000:a0:00.0")
@@ -209,6 +214,11 @@ def _processes(state):
         yield f"{folder}/maps", "".join(f"7f2a00000000-7f2a00200000 rw-s 00000000 00:05 812    {p}\n" for p in mapped)
         for number, target in enumerate(["/dev/null"] * 3 + ([] if process.mapped else process.devices)):
             yield f"{folder}/fd/{number}", Link(target)
+        if process.command == "nv-fabricmanager":
+            root = f"{DRIVER_ROOT}/" if process.pod else ""
+            yield f"{folder}/cmdline", f"/usr/bin/nv-fabricmanager\0-c\0/{FABRIC_CONFIG}\0"
+            yield f"{folder}/root", Link(f"../../{root}")
+            yield f"{root}{FABRIC_CONFIG}", f"# FABRIC_MODE=1 is for partitions\nFABRIC_MODE={state.spec.fabric_mode}\n"
         if process.pod:
             yield f"var/log/pods/{'_'.join(process.pod)}", FOLDER
 
@@ -238,7 +248,9 @@ def _installed(state):
     elif state.driver_container:
         programs, libraries = f"{DRIVER_ROOT}/usr/bin", f"{DRIVER_ROOT}/usr/lib/x86_64-linux-gnu"
         modules = f"{DRIVER_ROOT}/{modules}"
-        yield f"{DRIVER_ROOT}/usr/sbin/modinfo", program("modinfo")
+        if not spec.bare_driver_root:
+            yield f"{DRIVER_ROOT}/usr/sbin/modinfo", program("modinfo")
+            yield f"{libraries}/libc.so.6", "\x7fELF"
     else:
         return
     yield f"{programs}/nvidia-smi", program("nvidia-smi")
