@@ -9,6 +9,7 @@ import functools
 import hashlib
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -17,6 +18,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ansible import constants
+
+_CREDENTIALS = "gpufleet-credentials-"
 
 _children: set[int] = set()
 
@@ -33,6 +36,22 @@ _CONTROLLER = _parent_pid()
 def scratch_dir() -> Path:
     """A private folder that every worker of this run shares, and that Ansible removes at its end."""
     return Path(constants.DEFAULT_LOCAL_TMP)
+
+
+def credentials_dir() -> Path:
+    """The folder for files that hold a token or a key. Ansible cannot remove it after SIGKILL, so we do."""
+    folder = scratch_dir() / (_CREDENTIALS + identity().replace("/", "+"))
+    if not folder.exists():
+        _remove_credentials_of_dead_runs()
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def _remove_credentials_of_dead_runs() -> None:
+    with contextlib.suppress(OSError):
+        for folder in scratch_dir().parent.glob(f"ansible-local-*/{_CREDENTIALS}*"):
+            if is_running(folder.name.removeprefix(_CREDENTIALS).replace("+", "/")) is False:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _start_time(pid: int) -> str | None:
@@ -84,6 +103,7 @@ def end_with_controller() -> None:
         for pid in [*_children, *(-pid for pid in workers), *workers]:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
+        _remove_credentials_of_dead_runs()
         if os.getpgrp() == os.getpid():
             os.killpg(0, signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)

@@ -124,7 +124,7 @@ def _materials(access: Access) -> tuple[str, Tls]:
         access.as_kubeconfig(),
         client_configuration=loaded,
         persist_config=False,
-        temp_file_path=str(_process.scratch_dir()),
+        temp_file_path=str(_process.credentials_dir()),
     )
     token = loaded.api_key.get("BearerToken") or loaded.api_key.get("authorization") or ""
     name = access.cluster.get("tls-server-name")

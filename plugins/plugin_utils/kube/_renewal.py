@@ -46,7 +46,7 @@ def current(source: object, issue: Issuer, rejected: Issued | None = None) -> Is
     A source that has never worked fails at once. One that has is given time, since a node may be half done.
     """
     name = hashlib.sha256(json.dumps(source, default=str).encode()).hexdigest()
-    file = _process.scratch_dir() / f"credential-{name}"
+    file = _process.credentials_dir() / f"credential-{name}"
     with open(file.with_suffix(".lock"), "w", encoding="utf-8") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
 

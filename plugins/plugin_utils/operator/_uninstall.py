@@ -48,7 +48,7 @@ def uninstall(client: Client, program: str, release: Release, timeout: int) -> N
     argv = [require(program), "uninstall", release.name, "--namespace", release.namespace, "--timeout", f"{timeout}s"]
     argv += [] if release.hooks else ["--no-hooks"]
     hooks = _Hooks(client, release)
-    with tempfile.NamedTemporaryFile("w", dir=_process.scratch_dir(), suffix=".kubeconfig") as kubeconfig:
+    with tempfile.NamedTemporaryFile("w", dir=_process.credentials_dir(), suffix=".kubeconfig") as kubeconfig:
         limit = timeout * (len(release.hooks) + 1) + 30
         json.dump(_credentials.for_helm(client.access, time.time() + limit), kubeconfig, default=str)
         kubeconfig.flush()
