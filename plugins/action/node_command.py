@@ -20,6 +20,7 @@ class ActionModule(FleetAction):
         "timeout": {"type": "int", "default": 600},
     }
     changes_node = True
+    verbatim = True
 
     def act(self, args: Json) -> Json:
         if bool(args["cmd"]) == bool(args["argv"]):

@@ -19,6 +19,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._errors import FleetError
+from ...module_utils._redact import redact_data
 from ..kube._client import FIRST_CONTACT, Client
 from ..kube._kubeconfig import CONNECTION_OPTIONS
 from ..kube._objects import Json, name_of
@@ -68,6 +69,8 @@ class FleetAction(ActionBase):
     patience = FIRST_CONTACT
     # Whether it changes the node that it is given, and so skips one that is not selected.
     changes_node = False
+    # Whether its result is the user's own data. Any other result is redacted, since AWX and callbacks keep it.
+    verbatim = False
 
     def act(self, args: Json) -> Json:
         raise NotImplementedError
@@ -84,10 +87,11 @@ class FleetAction(ActionBase):
             if self.changes_node and not self._is_selected():
                 reason = f"{self.node_name} is outside gpufleet_nodes or gpufleet_node_selector."
                 return {**result, "changed": False, "skipped": True, "msg": reason}
-            return {**result, "changed": False, **_serial.dump(self.act(self.args))}
+            values = _serial.dump(self.act(self.args))
+            return {**result, "changed": False, **(values if self.verbatim else redact_data(values))}
         except FleetError as error:
             self.failure = error
-            details = _serial.dump(error.details)
+            details = redact_data(_serial.dump(error.details))
             message = printable(_commands.as_advised(str(error)))
             return {**result, "changed": False, **details, "failed": True, "msg": message}
 
