@@ -39,7 +39,8 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import Expired
-from ..module_utils.host._host import NODE_OPTIONS, Host, run_module
+from ..module_utils.host._host import Host
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 
 
 def run(host: Host, argv: list[str], timeout: int) -> dict[str, Any]:

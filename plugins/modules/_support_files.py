@@ -47,7 +47,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.gpu import _smi
 from ..module_utils.gpu._support import collect
-from ..module_utils.host._host import NODE_OPTIONS, run_module
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 
 
 def main() -> None:

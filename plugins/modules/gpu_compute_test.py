@@ -119,7 +119,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import FleetError
 from ..module_utils.gpu import _compute, _smi
-from ..module_utils.host._host import NODE_OPTIONS, Host, run_module
+from ..module_utils.host._host import Host
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "method": {"type": "str", "choices": ["cuda", "dcgm"], "default": "cuda"},

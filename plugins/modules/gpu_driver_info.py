@@ -207,7 +207,7 @@ kernel_log:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.findings._probe import inspect
-from ..module_utils.host._host import NODE_OPTIONS, run_module
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 
 
 def main() -> None:

@@ -90,8 +90,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.gpu._driver_state import load, unload
 from ..module_utils.gpu._holders import find_holders
-from ..module_utils.host._host import NODE_OPTIONS, Host, run_module
+from ..module_utils.host._host import Host
 from ..module_utils.host._kernel import driver_modules
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 
 
 def main() -> None:

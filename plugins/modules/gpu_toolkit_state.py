@@ -113,7 +113,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.host._host import NODE_OPTIONS, Host, run_module
+from ..module_utils.host._host import Host
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 from ..module_utils.toolkit._removal import prepare, remove
 
 

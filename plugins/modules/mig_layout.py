@@ -62,7 +62,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.gpu import _smi
 from ..module_utils.gpu._mig_layout import set_layout
-from ..module_utils.host._host import NODE_OPTIONS, Host, run_module
+from ..module_utils.host._host import Host
+from ..module_utils.host._module import NODE_OPTIONS, run_module
 
 
 def main() -> None:

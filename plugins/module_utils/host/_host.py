@@ -8,21 +8,12 @@ import errno
 import fnmatch
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
-
-from ansible.module_utils.basic import AnsibleModule, env_fallback
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from .._errors import Expired, FleetError
-from .._redact import redact_data
 from ._files import DRAFT_SUFFIX
 from ._program import Result, run_program
-
-NODE_OPTIONS: dict[str, dict[str, Any]] = {
-    "host_root": {"type": "path", "default": "/", "fallback": (env_fallback, ["GPUFLEET_HOST_ROOT"])},
-    "nvidia_smi": {"type": "list", "elements": "str"},
-    "smi_timeout": {"type": "int", "default": 30},
-}
 
 PROGRAM_DIRS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin")
 # In what it takes for a chroot, systemctl would skip the request and still exit 0.
@@ -185,23 +176,3 @@ class Host:
                 f"Read `systemctl status {unit}` on the node. A process that is stuck in the driver needs a reboot.",
             )
         return result
-
-
-def run_module(module: AnsibleModule, work: Callable[[Host], Mapping[str, Any]], verbatim: bool = False) -> None:
-    """The failure boundary of a node-side module: exit with what `work` returns, or fail with what it raises.
-
-    The result quotes the node's logs, programs and config files, so it is redacted unless it is wanted `verbatim`.
-    """
-    root = module.params["host_root"]
-    # A later run waits for this module, which always ends. It must not wait for an rmmod that the module gave up on.
-    os.environ.pop(RUN_VARIABLE, None)
-    try:
-        if not os.path.isdir(root):
-            raise FleetError(f"host_root {root} is not a folder.", "Set it to where the node's root is mounted.")
-        result = work(Host(root))
-    except FleetError as error:
-        module.fail_json(msg=str(error), cause=error.cause, next_step=error.next_step, **redact_data(error.details))
-    except OSError as error:
-        module.fail_json(msg=f"{error}. Next: check that the task runs as root, and that host_root is the node's root.")
-    else:
-        module.exit_json(**(result if verbatim else redact_data(dict(result))))
