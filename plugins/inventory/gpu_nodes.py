@@ -9,8 +9,9 @@ short_description: The NVIDIA GPU nodes of a Kubernetes cluster
 version_added: 0.1.0
 author: gpufleet.ops contributors (@gpufleet)
 description:
-  - Finds GPU nodes by their resources, the operator's, NFD's or a cloud's labels, their instance type, or this
-    collection's record on them. Nodes that the extra variable C(gpufleet_nodes) names are added too.
+  - Finds GPU nodes by their resources, the operator's, NFD's or a cloud's labels, their machine type, the taint
+    C(nvidia.com/gpu), a DaemonSet of NVIDIA's that selects them, or this collection's record on them. It warns when it
+    finds none. Nodes that the extra variable C(gpufleet_nodes) names are added too.
   - Each host is in C(gpu_nodes), and in groups such as C(platform_eks), C(pool_training), C(product_nvidia_gb200) and
     C(driver_operator).
   - The variable C(gpu_node) has C(name), C(platform), C(pool), C(product), C(instance_type), C(provider_id), C(ready),
@@ -93,7 +94,7 @@ from ..plugin_utils.controller._text import printable
 from ..plugin_utils.kube._client import Client
 from ..plugin_utils.kube._kubeconfig import CONNECTION_VARIABLES
 from ..plugin_utils.kube._objects import Json
-from ..plugin_utils.node import _discovery
+from ..plugin_utils.node import _discovery, _gpu_nodes
 from ..plugin_utils.options import _coerce
 
 _GROUPS = {"platform": "platform", "pool": "pool", "product": "product", "driver": "driver_owner"}
@@ -133,9 +134,15 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         client = Client({**options, **{option: value for option, value in extra.items() if value is not None}})
         named = self._extra("gpufleet_nodes")
         also = () if named is None else _coerce.names("gpufleet_nodes", named)
-        return _discovery.where(
-            _discovery.find(client, self.get_option("label_selector"), also), self.get_option("where")
-        )
+        selector = self.get_option("label_selector")
+        found = _discovery.find(client, selector, also)
+        if not found:
+            matching = f" that matches {selector!r}" if selector else ""
+            self.display.warning(
+                f"No GPU node{matching} was found in {client.access.name}. The plugin looked for "
+                f"{_gpu_nodes.LOOKED_FOR}. To add nodes, name them with -e gpufleet_nodes=NAME,NAME"
+            )
+        return _discovery.where(found, self.get_option("where"))
 
     def _extra(self, name: str) -> Any:
         """An extra variable's value. One that needs templating is left to the job, which has the other variables."""

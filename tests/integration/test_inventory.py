@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+from lab.mig_jobs import standalone_plugin
 from lab.scenario import Node, Scenario
 from lab.scenarios import gpu_node
 from lab.tools import CHECKOUT
@@ -29,14 +30,16 @@ def test_gpu_nodes_are_found_without_the_operators_labels_and_can_be_filtered(st
         Node("by-cloud-label", labels={"cloud.google.com/gke-accelerator": "nvidia-l4"}),
         Node("by-record", annotations={"gpufleet.ops/maintenance": '{"version": 1, "state": "parked"}'}),
         by_resource,
+        Node("by-pod"),
         Node("amd", labels={"node.kubernetes.io/instance-type": "g4ad.xlarge"}),
         Node("cpu-1"),
     ]
     lab = start_lab(Scenario(nodes, operator=None))
+    lab.add_workloads(standalone_plugin("by-pod"), wait=False)
     lab.wait_until(lambda: lab.allocatable("by-resource"), "the host's device plugin")
 
     groups = json.loads(list_inventory(lab, "inventory/gpu_nodes.yml").stdout)
-    assert sorted(groups["gpu_nodes"]["hosts"]) == ["by-cloud-label", "by-instance-type", "by-record", "by-resource"]
+    assert sorted(groups["gpu_nodes"]["hosts"]) == sorted(node.name for node in nodes if node.name.startswith("by-"))
     assert groups["platform_eks"]["hosts"] == groups["pool_gpu"]["hosts"] == ["by-instance-type"]
     assert groups["product_nvidia_l4"]["hosts"] == ["by-cloud-label"]
     assert groups["driver_unknown"]["hosts"]

@@ -18,7 +18,7 @@ from ..gpu import _driver_owner
 from ..kube._client import Client
 from ..kube._objects import PODS, Json, labels_of, name_of
 from ..maintenance import _record
-from . import _names, _nodes, _pods
+from . import _gpu_nodes, _names, _nodes, _pods
 
 GROUP = "gpu_nodes"
 POD_CONNECTION = "gpufleet.ops.node_pod"
@@ -39,11 +39,8 @@ def find(client: Client, selector: str | None, also: Collection[Any] = ()) -> li
         drivers.setdefault(pod.node, []).append(pod)
     by_name = {name_of(node): node for node in nodes}
     named = {name for given in also if given != "all" for name in _names.matching(by_name, given)}
-    return [
-        _describe(node, drivers.get(name, []))
-        for name, node in by_name.items()
-        if _nodes.is_gpu_node(node) or name in named
-    ]
+    wanted = named | _gpu_nodes.among(client, nodes)
+    return [_describe(node, drivers.get(name, [])) for name, node in by_name.items() if name in wanted]
 
 
 def note_outcome(source: str, failure: FleetError | None) -> None:

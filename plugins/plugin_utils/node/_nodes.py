@@ -13,6 +13,7 @@ from ..controller._commands import kubectl
 from ..kube._client import Client
 from ..kube._objects import NODES, Json, annotations_of, condition, labels_of, name_of, selects
 from ..maintenance._record import RECORD
+from . import _providers
 
 with suppress(ImportError):  # Reported when credentials are loaded, before any Node is read.
     from kubernetes.utils import parse_quantity
@@ -33,31 +34,14 @@ _GPU_RESOURCE = re.compile(
     r"|(tesla|rtx|gtx).*|([abhltv]|g[bh])\d{1,3}[a-z]?([.-].+)?"  # Renamed after the product
     r")"
 )
-_TRUE_ON_GPU_NODES = (
-    "nvidia.com/gpu.present",
-    "feature.node.kubernetes.io/pci-10de.present",
-    "feature.node.kubernetes.io/pci-0300_10de.present",
-    "feature.node.kubernetes.io/pci-0302_10de.present",
-)
-_PRODUCT_LABELS = (
-    "nvidia.com/gpu.product",
-    "cloud.google.com/gke-accelerator",
-    "k8s.amazonaws.com/accelerator",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "eks.amazonaws.com/instance-gpu-name",
-)
-_NOT_NVIDIA = re.compile(r"amd|radeon|inferentia|trainium|neuron|habana|gaudi|tpu", re.IGNORECASE)
+# The labels that are true on a GPU node: the operator's, OCI's, and NFD's for NVIDIA's PCI vendor ID.
+_PRESENT = re.compile(r"nvidia\.com/gpu(\.present)?|feature\.node\.kubernetes\.io/pci-(030[02]_)?10de(_\w+)?\.present")
 POOL_LABELS = (
     "eks.amazonaws.com/nodegroup",
     "karpenter.sh/nodepool",
     "alpha.eksctl.io/nodegroup-name",
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
-)
-_GPU_INSTANCE_TYPE = re.compile(
-    r"(ml\.)?(?!g4ad)[pg]\d[a-z0-9-]*\.\w+"  # EC2's P and G families; g4ad has AMD cards
-    r"|(a2|a3|a4|a4x|g2|g4)-[a-z0-9-]+"  # Compute Engine
-    r"|Standard_N[CD]\d(?!.*MI\d).*|(BM|VM)\.GPU(?!\.MI).*"  # Azure and OCI, less their AMD shapes
 )
 
 
@@ -140,6 +124,7 @@ def opted_out(node: Json) -> bool:
 
 
 def is_gpu_node(node: Json) -> bool:
+    """By the Node alone. `_gpu_nodes.among` also goes by the pods that it gets."""
     return RECORD in annotations_of(node) or shows_gpus(node)
 
 
@@ -147,23 +132,18 @@ def shows_gpus(node: Json) -> bool:
     labels = labels_of(node)
     return bool(
         gpu_resources(node, "capacity")
-        or any(labels.get(key) == "true" for key in _TRUE_ON_GPU_NODES)
+        or any(value == "true" and _PRESENT.fullmatch(key) for key, value in labels.items())
         or any(value != "false" for value in deploy_labels(node).values())
-        or product(node)
-        or _GPU_INSTANCE_TYPE.fullmatch(instance_type(node))
+        or _providers.promises_gpus(labels)
     )
 
 
 def instance_type(node: Json) -> str:
-    labels = labels_of(node)
-    return labels.get("node.kubernetes.io/instance-type") or labels.get("beta.kubernetes.io/instance-type", "")
+    return _providers.machine_type(labels_of(node))
 
 
 def product(node: Json) -> str | None:
-    labels = labels_of(node)
-    return next(
-        (labels[key] for key in _PRODUCT_LABELS if labels.get(key) and not _NOT_NVIDIA.search(labels[key])), None
-    )
+    return _providers.product(labels_of(node))
 
 
 def pool(node: Json) -> str | None:
