@@ -116,7 +116,8 @@ class ActionModule(FleetAction):
         hosts = _selection.hosts_of(self.variables)
         if job.steps():
             _selection.refuse_empty_inventory(hosts, self.settings)
-        if job.needs_selection:
+        # AWX drops an answer whose name it does not know, so a launch with no nodes may have been meant for one.
+        if job.needs_selection or (job.steps() and _awx.launch_of(self.variables)):
             _selection.require_selection(job.name, hosts, self.settings)
         nodes = {name_of(node): node for node in _nodes.list_all(self.client)}
         if hosts.inventory_is_empty:

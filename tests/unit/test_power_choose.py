@@ -51,6 +51,17 @@ def test_auto(provider_id, bmc, expected):
     assert choose("auto", Target("gpu-1", provider_id, bmc=bmc)).name == expected
 
 
+def test_in_awx_a_bmc_credential_rules_out_falling_back_to_a_reboot_from_inside(monkeypatch):
+    monkeypatch.setenv("AWX_PRIVATE_DATA_DIR", "/runner")
+    assert choose("auto", Target("gpu-1")).name == "host"
+
+    monkeypatch.setenv("GPUFLEET_BMC_USERNAME", "operator")
+    with pytest.raises(Refused, match=r"gpu-1: .*no gpufleet_bmc.*gpufleet_reboot_method=host"):
+        choose("auto", Target("gpu-1"))
+    assert choose("host", Target("gpu-1")).name == "host"
+    assert choose("auto", Target("gpu-1", EC2)).name == "ec2"
+
+
 def test_a_named_method_beats_detection():
     assert choose("host", Target("gpu-1", EC2, bmc=BMC)).name == "host"
     with pytest.raises(FleetError, match=r"gpu-1: .*auto, ec2, gce, redfish, ipmi, host"):

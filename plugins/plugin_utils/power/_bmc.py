@@ -59,6 +59,10 @@ def is_given(bmc: Mapping[str, Any] | None) -> bool:
     )
 
 
+def has_login_in_environment() -> bool:
+    return bool(os.environ.get("GPUFLEET_BMC_USERNAME"))
+
+
 def protocol(target: Target) -> str:
     options = _options(target)
     return options["protocol"] or (

@@ -7,11 +7,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...module_utils._errors import FleetError
+from ..controller import _awx
 from . import _bmc, _ec2
 from ._gce import Gce
 from ._host import Host
 from ._ipmi import Ipmi
-from ._method import Method, Target
+from ._method import Method, Refused, Target
 from ._redfish import Redfish
 
 _METHODS: dict[str, Callable[[Target], Method]] = {
@@ -40,4 +41,10 @@ def _detect(target: Target) -> str:
         return "ec2"
     if target.provider_id.startswith("gce://"):
         return "gce"
+    # In AWX a sync can take a host's BMC settings away. A job with a BMC credential is meant to use BMCs.
+    if _awx.is_in_awx() and _bmc.has_login_in_environment():
+        raise Refused(
+            f"{target.name}: this job has a BMC credential, but the node has no gpufleet_bmc.",
+            "set gpufleet_bmc for it as docs/awx.md says. To reboot it from inside, add -e gpufleet_reboot_method=host",
+        )
     return "host"

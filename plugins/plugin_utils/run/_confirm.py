@@ -83,12 +83,19 @@ def _confirm(run: Run, settings: Settings) -> None:
             raise FleetError(
                 "Nothing was changed, because the plan is not confirmed.", f"to go ahead, add {confirm_flag(name)}"
             )
-    if given is not None and not is_spelling_of(given, name):
+    if given is not None and not names_cluster(given, name):
         raise FleetError(
             f"Nothing was changed: you confirmed {given!r}, but this cluster is {name!r}.",
             f"switch to the cluster that you meant, or add {confirm_flag(name)}",
         )
     run.confirmed = has_work(run) and not run.check_mode
+
+
+def names_cluster(given: object, name: str) -> bool:
+    """Whether an answer is the cluster's name. Where that is a URL, it may be typed as the credential has it."""
+    if name.startswith("https://") and str(given).rstrip("/") in (name, name.removeprefix("https://")):
+        return True
+    return is_spelling_of(given, name)
 
 
 def _ask(name: str) -> str:
