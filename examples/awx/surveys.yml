@@ -421,7 +421,7 @@ awx_questions:
     variable: gpufleet_fail_on_findings
     question_name: gpufleet_fail_on_findings
     question_description: >-
-      Yes or no. Exit with 2 when a node is not healthy. Default: false.
+      Exit with 2 when a node is not healthy. Answer yes or no. Default: false.
     type: text
     required: false
   gpufleet_mig_layout:
@@ -464,15 +464,15 @@ awx_questions:
     variable: gpufleet_only_if_reboot_required
     question_name: gpufleet_only_if_reboot_required
     question_description: >-
-      Yes or no. Only nodes whose system asks for a reboot: /run/reboot-required, or needs-restarting -r.
-      Default: false.
+      Only nodes whose system asks for a reboot: /run/reboot-required, or needs-restarting -r. Answer yes
+      or no. Default: false.
     type: text
     required: false
   gpufleet_disable_mig:
     variable: gpufleet_disable_mig
     question_name: gpufleet_disable_mig
     question_description: >-
-      Yes or no. Turn MIG off where the operator's driver takes nvidia-smi with it. Default: true.
+      Turn MIG off where the operator's driver takes nvidia-smi with it. Answer yes or no. Default: true.
     type: text
     required: false
   gpufleet_driver_owner:
@@ -505,35 +505,35 @@ awx_questions:
     variable: gpufleet_keep_crds
     question_name: gpufleet_keep_crds
     question_description: >-
-      Yes or no. Keep the operator's CRDs. Default: false.
+      Keep the operator's CRDs. Answer yes or no. Default: false.
     type: text
     required: false
   gpufleet_keep_namespace:
     variable: gpufleet_keep_namespace
     question_name: gpufleet_keep_namespace
     question_description: >-
-      Yes or no. Keep the operator's namespace. Default: false.
+      Keep the operator's namespace. Answer yes or no. Default: false.
     type: text
     required: false
   gpufleet_strip_finalizers:
     variable: gpufleet_strip_finalizers
     question_name: gpufleet_strip_finalizers
     question_description: >-
-      Yes or no. Strip a finalizer that blocks the removal. Default: false.
+      Strip a finalizer that blocks the removal. Answer yes or no. Default: false.
     type: text
     required: false
   gpufleet_helm_hooks:
     variable: gpufleet_helm_hooks
     question_name: gpufleet_helm_hooks
     question_description: >-
-      Yes or no. Run the release's hooks. Default: true.
+      Run the release's hooks. Answer yes or no. Default: true.
     type: text
     required: false
   gpufleet_gitops_suspended:
     variable: gpufleet_gitops_suspended
     question_name: gpufleet_gitops_suspended
     question_description: >-
-      Yes or no. Your word that Argo CD or Flux will not put the operator back. Default: false.
+      Your word that Argo CD or Flux will not put the operator back. Answer yes or no. Default: false.
     type: text
     required: false
   gpufleet_removal_timeout:
@@ -647,13 +647,16 @@ awx_questions:
     variable: gpufleet_allow_emptydir_loss
     question_name: gpufleet_allow_emptydir_loss
     question_description: >-
-      Pods whose emptyDir data may be lost, as namespace or namespace/pod, with * patterns.
+      Pods whose emptyDir data may be lost, as namespace or namespace/pod, with * patterns. For all of them
+      write */*, since a lone * makes Ansible fail.
     type: textarea
     required: false
   gpufleet_allow_unmanaged_pods:
     variable: gpufleet_allow_unmanaged_pods
     question_name: gpufleet_allow_unmanaged_pods
-    question_description: Pods with no controller that may be evicted, in the same form.
+    question_description: >-
+      Pods with no controller that may be evicted, in the same form. For all of them write */*, since a lone
+      * makes Ansible fail.
     type: textarea
     required: false
   gpufleet_wait_for_budgets:
@@ -661,7 +664,8 @@ awx_questions:
     question_name: gpufleet_wait_for_budgets
     question_description: >-
       Disruption budgets that allow nothing until an operator lifts them during a drain, as namespace or namespace/budget.
-      They are waited for, and do not block the node.
+      They are waited for, and do not block the node. For all of them write */*, since a lone * makes Ansible
+      fail.
     type: textarea
     required: false
   gpufleet_wait_for_jobs:

@@ -39,6 +39,11 @@ DESCRIPTIONS = {
     "gpufleet_nodes": "Node names, or all. A job that changes nodes needs this, a selector or a limit.",
     "gpufleet_confirm": "The API server's URL, as in the Kubernetes credential. Any other answer changes nothing.",
 }
+HINTS = {
+    _kinds.BOOLEAN: "Answer yes or no.",
+    # From 2.19, ansible-core cannot load a job's variables when an answer is just a star.
+    _kinds.PATTERNS: "For all of them write */*, since a lone * makes Ansible fail.",
+}
 # The roles' own descriptions do not fit these.
 SUMMARIES = {"stop_operands": "Stop the GPU Operator's pods", "start_operands": "Start the GPU Operator's pods"}
 
@@ -53,7 +58,7 @@ def question(name):
     """Its title is the variable's name, since that is what messages and the manual tell people to set."""
     variable = VARIABLES[name]
     kind, default = variable.kind, default_text(variable)
-    described = f"{'Yes or no. ' * (kind is _kinds.BOOLEAN)}{variable.meaning}{default and f' Default: {default}.'}"
+    described = " ".join(filter(None, [variable.meaning, HINTS.get(kind), default and f"Default: {default}."]))
     return {
         "variable": name,
         "question_name": name,

@@ -28,7 +28,7 @@ from ..maintenance._step import StepContext
 from ..node import _helper, _nodes
 from ..node._live import LiveNode
 from ..node._runner import HostRunner
-from ..options import _coerce, _settings
+from ..options import _answers, _coerce, _settings
 from ..report._model import NodeReport
 from ..run import _selection
 from . import _awx, _commands, _invocation, _play, _process, _serial
@@ -78,6 +78,7 @@ class FleetAction(ActionBase):
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
         result = super().run(tmp, task_vars)
         self.variables = task_vars or {}
+        self._restore_answers()
         _process.end_with_controller()
         _collect_less_garbage()
         try:
@@ -150,6 +151,13 @@ class FleetAction(ActionBase):
 
     def connection_options(self) -> Json:
         return {**self.settings.connection, **self.overrides(CONNECTION_OPTIONS)}
+
+    def _restore_answers(self) -> None:
+        """Give a survey's answers their text back: for this task, for other hosts' plans and for a user's tasks."""
+        extra = self._task.get_variable_manager().extra_vars
+        typed = _answers.as_typed(extra, context.CLIARGS.get("extra_vars") or ())
+        extra.update(typed)
+        self.variables.update(typed)
 
     def _invocation(self) -> _commands.Invocation:
         extra, connection = self._task.get_variable_manager().extra_vars, self.connection_options()
