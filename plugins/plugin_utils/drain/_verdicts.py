@@ -43,6 +43,11 @@ class Rules:
     # In a run with an approved plan: the only busy work that may be evicted.
     approved_work: frozenset[str] | None = None
 
+    @property
+    def evicts_work(self) -> bool:
+        """Whether a drain may cut busy work short, at once or after `wait_for_jobs`."""
+        return self.when_busy == _work.EVICT or (self.when_busy == _work.REFUSE and bool(self.wait_for_jobs))
+
     def at_once(self) -> Rules:
         """The same, giving no work any time to end. Work that was refused is still refused."""
         return replace(self, wait_for_jobs=0, when_busy=_work.REFUSE if self.when_busy == _work.REFUSE else _work.EVICT)
@@ -149,7 +154,7 @@ def _is_gpu_job(pod: Pod, rules: Rules, context: DrainContext) -> bool:
 
 
 def _is_unapproved(pod: Pod, rules: Rules, context: DrainContext) -> bool:
-    if rules.approved_work is None or rules.when_busy != _work.EVICT:
+    if rules.approved_work is None or not rules.evicts_work:
         return False
     return makes_busy(pod, rules, context) and _approved.key_of(pod) not in rules.approved_work
 

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from ...module_utils._errors import FleetError
 from ..controller import _serial
-from ..drain import _approved, _work
+from ..drain import _approved
 from ..drain._approved import NEW_PLAN
 from ..drain._blockers import Blocker
 from ..maintenance._obstacles import Drains
@@ -115,7 +115,7 @@ def _beyond(approved: NodeScope | None, needed: NodeScope) -> Iterator[str]:
 def _work_to_evict(run: Run, name: str) -> list[str]:
     drains = run.intents[name].drains
     rules = drains.full or drains.gpu
-    if rules is None or rules.when_busy != _work.EVICT:
+    if rules is None or not rules.evicts_work:
         return []
     shown = run.reports[name].work
     protected = (_approved.key_of(pod) for pod in run.listed[name].pods if pod.key in shown.protected)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ..controller._commands import kubectl
+from ..controller._awx import TEMPLATE
+from ..controller._commands import is_awx, kubectl
 from ..controller._text import some
 from ..kube._client import ApiError, Client
 from ..kube._objects import NODES, Json, name_of
@@ -65,7 +66,7 @@ def hosts_of(variables: Mapping[str, Any]) -> Hosts:
     limit = str(variables.get("ansible_limit") or "").strip()
     # AWX runs slices as a workflow that takes the job template's name.
     workflow = variables.get("awx_workflow_job_name")
-    is_slice = workflow is not None and workflow == variables.get("awx_job_template_name")
+    is_slice = workflow is not None and workflow == variables.get(TEMPLATE)
     if limit and not is_slice:
         _limit.check(limit, set(groups["all"]), {*groups, *_LOCAL})
     declared = {*groups.get(_discovery.GROUP, []), *discovered}
@@ -77,8 +78,8 @@ def hosts_of(variables: Mapping[str, Any]) -> Hosts:
         own = hostvars[host]
         nodes[host] = _node_of(host, plain(own.get("gpufleet_node_name")))
         names.update(own)
-    # AWX cannot run a job without an inventory, so there an empty one stands for none.
-    is_vacant = set(groups["all"]) <= discovered and not outcomes and "awx_job_template_name" not in variables
+    # For AWX there is `refuse_all_in_awx`.
+    is_vacant = set(groups["all"]) <= discovered and not outcomes and TEMPLATE not in variables
     sources = [str(each) for each in variables["ansible_inventory_sources"] if is_vacant and each != _DEFAULT_INVENTORY]
     return Hosts(nodes, declared, is_empty and not is_slice, bool(limit), is_slice, tuple(sources), frozenset(names))
 
@@ -98,6 +99,15 @@ def refuse_empty_inventory(hosts: Hosts, settings: Settings) -> None:
         raise FleetError(
             f"The inventory {some(map(repr, hosts.empty_sources))} lists no host.",
             "fill it in, name the nodes in gpufleet_nodes, or leave it out to choose from all GPU nodes.",
+        )
+
+
+def refuse_all_in_awx(settings: Settings) -> None:
+    """For a job that has no hosts. AWX leaves disabled hosts out, so an inventory that looks empty may not be."""
+    if is_awx() and not settings.is_by_name:
+        raise FleetError(
+            "The inventory has no host that is enabled.",
+            "enable some, add the inventory source of docs/awx.md, or name the nodes in gpufleet_nodes.",
         )
 
 

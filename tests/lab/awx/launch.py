@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import json
 import shlex
@@ -71,6 +72,7 @@ class Awx(Server):
         self.sync(update_on_launch=True)
         about = {"job_id": next(self._ids), "job_template_name": template["name"], "user_name": user}
         about["job_launch_type"] = "workflow" if workflow else "manual"
+        about["project_revision"] = hashlib.sha1(json.dumps(self.project_files).encode()).hexdigest()
         about.update(zip(("workflow_job_id", "workflow_job_name"), workflow or ()))
         variables = survey.extra_vars(template, self.questions(template), given)
         variables.update({f"{prefix}_{name}": value for prefix in ("awx", "tower") for name, value in about.items()})
