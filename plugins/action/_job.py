@@ -121,6 +121,7 @@ class ActionModule(FleetAction):
             _selection.require_selection(job.name, hosts, self.settings)
         nodes = {name_of(node): node for node in _nodes.list_all(self.client)}
         if hosts.inventory_is_empty:
+            _selection.refuse_all_in_awx(self.settings)
             new = _selection.discover(self.client, nodes, self.settings)
             chosen = {name: name for name in new}
         else:

@@ -41,10 +41,20 @@ class Diagnose(Job):
 
     def complete_plan(self, context: RunContext) -> None:
         _peers.warn(context.run)
+        reports = context.run.reports.values()
+        if reports and not any(report.hardware for report in reports):
+            raise FleetError(
+                "No node could be probed, so nothing is known of any GPU.",
+                "follow the next step that the summary gives for each node, then run this again.",
+            )
 
     def close(self, context: RunContext) -> None:
         if context.settings.metrics_file:
             _metrics.write(context.settings.metrics_file, context.run.reports.values(), not context.run.errors)
+
+    def refused(self, settings: Settings) -> None:
+        if settings.metrics_file:
+            _metrics.write(settings.metrics_file, [], success=False)
 
     def is_failure(self, report: NodeReport, settings: Settings) -> bool:
         """Whether the node fails the run. A finding does only when the user asks for that."""
