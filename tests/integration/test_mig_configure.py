@@ -49,7 +49,7 @@ def test_layouts_with_a_manager_and_without(start_lab):
         assert offered(lab, name) == {"mig-1g.5gb": 2 * gpus, "mig-2g.10gb": gpus, "mig-3g.20gb": gpus}
         assert (deploy_labels(lab, name), nodes[name]["compute_test"]) == (before[name], "passed")
     assert (lab.labels("vm")[CONFIG], lab.labels("vm")[STATE]) == ("all-balanced", "success")
-    assert [name for name in nodes if "will not outlive a reboot" in str(nodes[name]["warnings"])] == ["unmanaged"]
+    assert [name for name in nodes if "a reboot erases the instances" in str(nodes[name]["warnings"])] == ["unmanaged"]
     assert "1g.10gb (up to 7)" in nodes["hopper"]["next_step"] and not lab.log.find("cordon", node="hopper")
     assert "mig-manager has failed to apply all-balanced" in nodes["half-made"]["summary"]
     assert not lab.log.find("pod_deleting", app="web")

@@ -154,7 +154,7 @@ def test_a_persons_maintenance_and_a_jobs_failure_are_safe_from_each_other(start
     assert "PSU swap" in result.report["nodes"][0]["summary"]
     assert (lab.log.reboots(), lab.cordoned()) == ({}, {"gpu-1", "gpu-2"})
 
-    assert lab.play("playbooks/release.yml", vars={"gpufleet_confirm": "lab"}).rc == 0
+    assert lab.play("playbooks/release.yml", vars={"gpufleet_confirm": "lab", "gpufleet_nodes": "all"}).rc == 0
     assert lab.cordoned() == {"gpu-1"}
 
 

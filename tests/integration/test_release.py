@@ -5,7 +5,7 @@ from lab import stored
 from lab.rolls import AT_ONCE, DRAIN_REBOOT, fleet, record, reports, statuses
 
 RELEASE = "playbooks/release.yml"
-CONFIRM = {"gpufleet_confirm": "lab"}
+CONFIRM = {"gpufleet_confirm": "lab", "gpufleet_nodes": "all"}
 OPT_OUT = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 
@@ -36,7 +36,7 @@ def test_a_failed_node_holds_the_budget_until_its_slot_is_freed_and_is_then_hand
     assert statuses(result) == {"next": "done", "broken": "quarantined"}
     assert lab.log.reboots() == {"broken": 1, "theirs": 1, "next": 1}
 
-    result = lab.play(RELEASE, vars=CONFIRM)
+    result = lab.play(RELEASE, vars={**CONFIRM, "gpufleet_nodes": "broken,theirs,next"})
     assert (result.rc, statuses(result)) == (0, {"broken": "done", "theirs": "done", "next": "unchanged"})
     assert lab.cordoned() == {"theirs"}
     assert {name: annotations(lab, name) for name in before} == before

@@ -8,6 +8,7 @@ from ansible_collections.gpufleet.ops.plugins.module_utils.gpu._holders import H
 from ansible_collections.gpufleet.ops.plugins.module_utils.host._kernel import KernelModule
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.diagnosis import _diagnosis, _evidence
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.diagnosis._evidence import Account, Evidence
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._deployed import Deployed
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._probe import SmiStatus
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._slices import Device
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._diagnose import Diagnose
@@ -17,6 +18,7 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.kube._client import A
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.kube._events import Event
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._history import Entry
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.node._pods import Stall
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.options._settings import Settings
 from diagnosing import (
     DEPLOY,
     EMPTY_MIG,
@@ -207,7 +209,7 @@ class Refusing:
 
 def test_what_could_not_be_read_is_said():
     pods = [crashing(PLUGIN)]
-    evidence = cause_of(EMPTY, pods, probe(), _evidence.read(Refusing(), EMPTY, pods, 0)).evidence
+    evidence = cause_of(EMPTY, pods, probe(), _evidence.read(Refusing(), EMPTY, pods, Settings(), Deployed())).evidence
     assert [line.split(": ")[1] for line in evidence[1:]] == [
         "its Events could not be read",
         "its log could not be read",
@@ -245,15 +247,15 @@ SAYS_SO = {
 def test_a_sound_node_says_why_it_takes_no_gpu_pod(case):
     seen, pods, host, evidence, words = SAYS_SO[case]
     decision = decide(Diagnose(), seen, host, pods, evidence)
-    assert decision.otherwise == "healthy"
-    assert [words in warning for warning in decision.warnings] == ([True] if words else [])
+    assert decision.otherwise == ("healthy" if case == "cordoned" or not words else "parked")
+    assert words in " ".join([decision.summary, *decision.warnings]) if words else not decision.warnings
 
 
 def test_a_parked_node_whose_modules_stayed_is_told_to_start():
     parked = node(None, 0, 0, record=PARKED)
     only_smi = replace(NO_SMI, smi=SmiStatus("missing", "no smi"), findings=[replace(UNREADABLE, evidence=("no smi",))])
     decision = decide(Diagnose(), parked, only_smi, [])
-    assert decision.otherwise == "healthy" and "start_operands" in decision.next_step
+    assert decision.otherwise == "parked" and "start_operands" in decision.next_step
     assert decide(Diagnose(), node(None, 0, 0), only_smi, []).otherwise == "unknown"
     assert decide(Diagnose(), parked, NO_SMI, []).otherwise == "unknown"
 

@@ -148,17 +148,17 @@ def test_thousands_of_failed_pods_make_one_short_finding():
     assert "20000 pods" in diagnosis.findings[1].summary and len(json.dumps(diagnosis.as_dict())) < 1000
 
 
-def test_a_node_that_serves_no_gpu_on_purpose_is_healthy_with_a_warning():
+def test_a_node_that_serves_no_gpu_on_purpose_is_parked():
     decision = decide(_diagnose.Diagnose(), node(OFF), probe(NO_DRIVER), [])
-    assert decision.otherwise == "healthy" and "off on purpose" in decision.warnings[0]
+    assert decision.otherwise == "parked" and "off on purpose" in decision.warnings[0]
 
 
 @pytest.mark.parametrize(
     ("code", "remedy", "climbed", "end"),
     [
-        ("gpu_lost", "reboot", ["reboot", "power_cycle"], Quarantine),
+        ("gpu_lost", "reboot", ["reboot", "power_cycle"], _ladder.BadHardware),
         ("xid", "reset_gpu", ["reset_gpu", "reboot", "power_cycle"], Quarantine),
-        ("row_remap_failed", "replace_hardware", [], Quarantine),
+        ("row_remap_failed", "replace_hardware", [], _ladder.BadHardware),
         ("mig_pending", "reset_gpu", ["reset_gpu", "reboot"], FleetError),
         ("version_mismatch", "reboot", ["reboot"], FleetError),
         ("fabric_not_ready", "restart_operands", ["restart_operands", "reboot"], FleetError),

@@ -155,7 +155,7 @@ def test_what_is_no_layout(value, words):
 def test_what_is_planned(value, given, step):
     decision = configure(value, **given)
     assert any(each.startswith(step) for each in decision.steps), decision
-    assert any("will not outlive a reboot" in each for each in decision.warnings) == step.startswith("make")
+    assert any("a reboot erases the instances" in each for each in decision.warnings) == step.startswith("make")
 
 
 @table(

@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs import _catalog
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._job import NodeSnapshot
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._verify import Verify, is_lasting
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._gate import judge, prove_compute, verify_gpus
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import Record
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import RECORD, Record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options import _settings
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options._settings import Settings
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
@@ -41,7 +41,9 @@ CASES = {
 
 
 def snapshot(probe, record=None, not_probed=None, **settings):
-    node, report = plain_objects.node(), NodeReport("gpu-1", "gpu-1")
+    offered = {"nvidia.com/gpu": "1"} if probe and probe.gpus else {}
+    node = plain_objects.node(resources=offered, annotations=record and {RECORD: record.dumps()})
+    report = NodeReport("gpu-1", "gpu-1")
     return NodeSnapshot(Settings(**settings), node, [], Survey(), None, report, record, probe, not_probed)
 
 

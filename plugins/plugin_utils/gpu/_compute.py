@@ -161,5 +161,7 @@ def conclude(outcome: Outcome, mode: str, report: NodeReport) -> FleetError | No
     elif outcome.reason:
         report.warnings.append(f"The compute test left some GPUs out. {outcome.reason}")
     if mode == "dcgm" and outcome.method == "cuda":
-        report.warnings.append("DCGM did not run: it is not on the node, MIG is on, or a GPU is in use.")
+        report.warnings.append(
+            "DCGM did not run a test on the GPUs. It must be on the node, with MIG off and every GPU idle."
+        )
     return None
