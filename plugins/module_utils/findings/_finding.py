@@ -25,6 +25,10 @@ class Finding:
     consequence_of: str | None = None
     # The pod that it concerns, as namespace/name.
     pod: str | None = None
+    # What a person should do about it, where that is known.
+    next_step: str | None = None
+    # The operands whose restart cures it, where they are not the same for every finding of its code.
+    restarts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.code not in CATALOG:
@@ -39,7 +43,7 @@ class Finding:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Finding:
         evidence = tuple(data.get("evidence", ()))
-        optional = {key: data.get(key) for key in ("pci_address", "consequence_of", "pod")}
+        optional = {key: data.get(key) for key in ("pci_address", "consequence_of", "pod", "next_step")}
         return cls(data["code"], data["remedy"], data["summary"], evidence, **optional)
 
     def as_dict(self) -> dict[str, Any]:
@@ -51,6 +55,7 @@ class Finding:
             "pci_address": self.pci_address,
             **({"consequence_of": self.consequence_of} if self.consequence_of else {}),
             **({"pod": self.pod} if self.pod else {}),
+            **({"next_step": self.next_step} if self.next_step else {}),
         }
 
 

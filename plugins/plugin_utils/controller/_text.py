@@ -24,6 +24,13 @@ def one_line(text: object, limit: int = 400) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def both_ends(text: object, limit: int = 400) -> str:
+    """Quote another program's error. It loses its middle and not its end, because that is where Go puts the cause."""
+    line = " ".join(redact(str(text)).split())
+    head = limit // 4
+    return line if len(line) <= limit else f"{line[:head]} ... {line[head + 5 - limit :]}"
+
+
 def some(names: Iterable[str], limit: int = 8) -> str:
     listed = list(names)
     more = f" and {len(listed) - limit} more" if len(listed) > limit else ""

@@ -6,16 +6,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ...module_utils._errors import FleetError
-from ..controller._text import one_line
 from ..gpu import _offer, _slices
 from ..gpu._deployed import Deployed
 from ..gpu._operands import TOOLKIT
-from ..gpu._readiness import GFD, MIG_MANAGER
+from ..gpu._readiness import GFD, GFD_LABELS, MIG_MANAGER
 from ..gpu._slices import Device
-from ..kube import _events
 from ..kube._client import Client
-from ..kube._events import Event
 from ..kube._objects import Json, labels_of, name_of
 from ..maintenance import _faults, _history
 from ..maintenance._faults import ProvedFault
@@ -23,23 +19,13 @@ from ..maintenance._history import Entry
 from ..node import _nodes
 from ..node._pods import OPERATOR_KINDS, Pod
 from ..options._settings import Settings
+from . import _accounts
+from ._accounts import Account
 
-# Each waits for those before it, so the first that fails is the likeliest cause.
-_ESSENTIAL = ("driver", TOOLKIT, "operator-validator", "device-plugin", GFD)
+_VALIDATOR = "operator-validator"
+# The validator's steps that every other operand waits for as it starts. Its later steps wait for the others.
+GATES = ("driver-validation", "toolkit-validation")
 _MOST_PODS = 3
-_LOG_LINES = 40
-
-
-@dataclass(frozen=True)
-class Account:
-    """What the cluster tells of one pod that does not work."""
-
-    # Its warnings, oldest first.
-    events: list[Event] = field(default_factory=list)
-    # The end of the log of the container that fails.
-    log: list[str] = field(default_factory=list)
-    # What could not be read, and why.
-    unread: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -63,41 +49,59 @@ class Evidence:
 
 def read(client: Client, node: Json, pods: list[Pod], settings: Settings, deployed: Deployed) -> Evidence:
     """The evidence on one node. A sound node with no DRA driver costs no request."""
-    stalled = [pod for pod in essential(pods) if pod.stall]
-    asked = sorted(stalled, key=lambda pod: not pod.failing)[:_MOST_PODS]
-    accounts = {pod.key: _account(client, pod) for pod in asked}
-    if labels_of(node).get(_nodes.MIG_STATE) == "failed":
-        accounts.update({pod.key: _account(client, pod) for pod in pods if pod.operand == MIG_MANAGER})
     by_dra = _offer.of(node, pods).source is _offer.Source.DRA_DRIVER
     devices = _slices.read(client, name_of(node)) if by_dra else None
+    asked = [*_not_ready(pods), *_ready_but_suspect(node, pods, devices), *_never_made(node, pods, deployed)]
+    accounts = {key: _accounts.read(client, pod) for key, pod in {pod.key: pod for pod in asked}.items()}
     uncured = _history.uncured(node, client.now(), settings.repair_window)
     return Evidence(accounts, devices, uncured, client.now(), deployed, settings.expect_gpus, _faults.read(node))
 
 
 def essential(pods: list[Pod]) -> list[Pod]:
     """The live pods without which GPUs are not offered, labelled or validated, the most basic first."""
-    needed = [
+    placed = [(place, pod) for pod in pods if pod.live and (place := _place(pod)) is not None]
+    return [pod for _order, pod in sorted(placed, key=lambda pair: pair[0])]
+
+
+def _place(pod: Pod) -> int | None:
+    """Each waits for those before it, so the first that fails is the likeliest cause."""
+    is_past_gates = bool(pod.stall and pod.stall.container.endswith("-validation") and pod.stall.container not in GATES)
+    order = (
+        pod.operand == "driver",
+        pod.operand == TOOLKIT,
+        pod.operand == _VALIDATOR and not is_past_gates,
+        pod.device_plugin or pod.operand == "device-plugin" or bool(pod.dra_drivers),
+        pod.operand == GFD,
+        pod.owner_kind in OPERATOR_KINDS,  # The validator's test pods, whose logs have the error that it waits on.
+        pod.operand == _VALIDATOR,
+    )
+    return order.index(True) if True in order else None
+
+
+def _not_ready(pods: list[Pod]) -> list[Pod]:
+    """The most basic, which may be stuck, and then those that fail."""
+    stalled = [pod for pod in essential(pods) if pod.stall]
+    return [*stalled[:1], *sorted(stalled[1:], key=lambda pod: not pod.failing)][:_MOST_PODS]
+
+
+def _ready_but_suspect(node: Json, pods: list[Pod], devices: list[Device] | None) -> list[Pod]:
+    """The pods whose work is missing. NVIDIA's programs often log a failure and stay up."""
+    labels, failing = labels_of(node), any(pod.failing for pod in essential(pods))
+    allocatable, capacity = _nodes.gpu_resources(node), _nodes.gpu_resources(node, "capacity")
+    is_short = not any(allocatable.values()) or any(0 < n < capacity.get(name, 0) for name, n in allocatable.items())
+    return [
         pod
         for pod in pods
-        if (pod.operand in _ESSENTIAL or pod.device_plugin or pod.dra_drivers or pod.owner_kind in OPERATOR_KINDS)
-        and not (pod.deadline or pod.finished)
+        if (pod.operand == MIG_MANAGER and labels.get(_nodes.MIG_STATE) == "failed")
+        or (pod.ready and pod.device_plugin and is_short)
+        or (pod.ready and pod.dra_drivers and devices == [])
+        or (pod.ready and pod.operand == GFD and not all(key in labels for key in GFD_LABELS))
+        or (pod.ready and pod.operand == "driver" and failing)
     ]
-    order = {operand: place for place, operand in enumerate(_ESSENTIAL)}
-    return sorted(needed, key=lambda pod: order.get(pod.operand, len(order)))
 
 
-def _account(client: Client, pod: Pod) -> Account:
-    """A refusal costs only that part, since a diagnosis with less evidence is better than none."""
-    events, log, unread = [], [], []
-    try:
-        events = _events.warnings_about(client, pod.namespace, pod.uid)
-    except FleetError as error:
-        unread.append(f"its Events could not be read: {one_line(error.cause, 200)}")
-    if pod.ready or (pod.stall and pod.stall.crashes):
-        container = pod.stall.container if pod.stall else None
-        try:
-            text = client.text(f"{pod.path}/log", container=container, tailLines=_LOG_LINES, limitBytes=65536)
-            log = [one_line(line, 300) for line in text.splitlines() if line.strip()]
-        except FleetError as error:
-            unread.append(f"its log could not be read: {one_line(error.cause, 200)}")
-    return Account(events, log, unread)
+def _never_made(node: Json, pods: list[Pod], deployed: Deployed) -> list[Pod]:
+    """The DaemonSets that owe the node a driver or a plugin. Their own Events tell why a pod was refused."""
+    present = {pod.daemon_set for pod in pods}
+    owing = [each.pod for each in deployed.daemons if each.pod.daemon_set not in present and each.belongs_on(node)]
+    return [pod for pod in owing if pod.operand == "driver" or pod.device_plugin or pod.dra_drivers]

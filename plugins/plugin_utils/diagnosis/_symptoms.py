@@ -86,7 +86,7 @@ def _labels_missing(node: Json, pods: list[Pod]) -> Finding | None:
     labellers = [pod for pod in pods if pod.operand == GFD and not pod.deadline]
     if not missing or not labellers:
         return None
-    running = [f"{pod.key} runs, so it found no GPU or NFD drops its labels" for pod in labellers if pod.ready]
+    running = [f"{pod.key} is Ready" for pod in labellers if pod.ready]
     summary = f"Labels are missing: {some(missing)}."
     return Finding("labels_missing", "restart_operands", summary, (*running, *_troubles(pods)))
 
@@ -101,7 +101,7 @@ def _allocatable_short(node: Json, pods: list[Pod], probe: Probe | None) -> Find
     if probe and not any(gpu.mig_current == "enabled" for gpu in probe.gpus):
         if due <= have < len(probe.gpus) and _plugin_is_current(pods):
             summary = f"The device plugin offers {have} of {count(len(probe.gpus), 'GPU')}, and calls none unhealthy."
-            return Finding("gpus_withheld", "none", f"{summary} Unless it is told to, restart it.")
+            return Finding("gpus_withheld", "none", f"{summary} If you did not hide one on purpose, restart its pod.")
         due = max(due, len(probe.gpus))
     if have >= due:
         return None
@@ -125,7 +125,9 @@ def _operands_paused(node: Json, pods: list[Pod], probe: Probe | None) -> Findin
     evidence = tuple(f"{key}={labels[key]}" for key in (*paused, _nodes.MIG_STATE) if key in labels)
     if change_in_progress(node, pods, probe):
         return Finding("operands_paused", "none", "Operands are paused until that is done.", evidence)
-    return Finding("operands_paused", "restart_operands", "Operands were paused and never resumed.", evidence)
+    return Finding(
+        "operands_paused", "restart_operands", "Operands are paused, and no manager is seen at work.", evidence
+    )
 
 
 def _workloads_without_driver(node: Json, pods: list[Pod], probe: Probe | None) -> Finding | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from ...module_utils._errors import FleetError
 from ...module_utils.findings._finding import Finding
 from ...module_utils.findings._kind import Trait
-from ..controller._commands import command, kubectl
+from ..controller._commands import command
 from ..gpu._probe import Probe
 from ..kube._objects import Json, labels_of, name_of
 from ..maintenance import _faults, _record
@@ -21,7 +21,7 @@ from ..node import _nodes
 from ..node._pods import Pod
 from ..options._per_job import LADDER
 from ..report._model import HEALTHY, PARKED, QUARANTINED, UNHEALTHY, UNKNOWN
-from . import _intended, _symptoms
+from . import _explanation, _intended, _symptoms
 from ._diagnosis import Diagnosis
 
 # With the remedy `none`, these say that nothing is switched on to offer the node's GPUs.
@@ -76,7 +76,7 @@ def _without_cause(node: Json, diagnosis: Diagnosis) -> Verdict:
         return Verdict(UNKNOWN, "Not all of it could be checked.", warnings=notes)
     idle = next((finding for finding in findings if finding.code in _NOT_SERVING), None)
     if idle:
-        return Verdict(PARKED, idle.summary, warnings=[note for note in notes if note != idle.summary])
+        return Verdict(PARKED, idle.summary, idle.next_step or "", [note for note in notes if note != idle.summary])
     return Verdict(HEALTHY, warnings=notes)
 
 
@@ -136,12 +136,12 @@ def _next_step(node: Json, pods: list[Pod], probe: Probe, cause: Finding, not_pr
         return f"have its cards and cables checked. To accept it as it is: {command('release', names)}"
     if cause.code == "cuda_unusable":
         return f"fix that (a reboot often does), then test it again: {command('verify', names)}"
-    if cause.pod:
-        namespace, _, pod = cause.pod.partition("/")
-        wait = "wait, and diagnose again. If it does not end: " if cause.code == "change_in_progress" else ""
-        if any(each.key == cause.pod and each.stall and each.stall.lacks_image for each in pods):
-            return kubectl(f"describe pod -n {namespace} {pod}")
-        return wait + kubectl(f"logs -n {namespace} {pod} --all-containers")
     if cause.remedy in LADDER:
-        return command("repair", names)
+        repair = command("repair", names)
+        return f"{cause.next_step} A restart may be enough, so first try: {repair}" if cause.next_step else repair
+    if cause.next_step:
+        return cause.next_step
+    for pod in (pod for pod in pods if pod.key == cause.pod):
+        wait = "wait, and diagnose again. If it does not end: " if cause.code == "change_in_progress" else ""
+        return wait + _explanation.look_at(pod)
     return f"a person is needed: see {cause.code} in docs/findings.md."

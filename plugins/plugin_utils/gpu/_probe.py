@@ -54,6 +54,8 @@ class Probe:
     modules: list[KernelModule] = field(default_factory=list)
     driver: Owner = field(default_factory=lambda: Owner("unknown", ()))
     runtime: RuntimeStatus = field(default_factory=RuntimeStatus)
+    # The `config` and `socket` that the running containerd was given on its command line.
+    containerd: dict[str, str] = field(default_factory=dict)
     mig_reapplied_by: list[str] = field(default_factory=list)
     holders: list[Holder] = field(default_factory=list)
     smi: SmiStatus = field(default_factory=SmiStatus)

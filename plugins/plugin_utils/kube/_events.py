@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ...module_utils._errors import FleetError
-from ..controller._text import one_line, printable
+from ..controller._text import both_ends, one_line, printable
 from ._client import Client
 from ._objects import Json, epoch, name_of, timestamp
 
@@ -19,6 +19,7 @@ class Event:
     reason: str
     message: str
     last_seen: float = 0
+    first_seen: float = 0
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"
@@ -29,7 +30,8 @@ def warnings_about(client: Client, namespace: str, uid: str) -> list[Event]:
 
     def parse(item: Json) -> Event:
         stamp = (item.get("series") or {}).get("lastObservedTime") or item.get("lastTimestamp") or item.get("eventTime")
-        return Event(item.get("reason", ""), one_line(item.get("message", "")), epoch(stamp))
+        first = item.get("firstTimestamp") or item.get("eventTime") or stamp
+        return Event(item.get("reason", ""), both_ends(item.get("message", ""), 2000), epoch(stamp), epoch(first))
 
     selector = f"involvedObject.uid={uid},type=Warning"
     events = client.listing(f"/api/v1/namespaces/{namespace}/events", parse, fieldSelector=selector)[0]

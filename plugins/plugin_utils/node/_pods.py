@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._redact import redact
+from ..controller._text import both_ends
 from ..kube._client import Client
 from ..kube._objects import NAMESPACE, PODS, Json, annotations_of, condition, epoch, labels_of, owners_of, pods_in
 from . import _scratch
@@ -42,6 +42,8 @@ _BRINGS_GPU = re.compile(r"nvidia\.com/gpu.*|deviceclass\.resource\.kubernetes\.
 _NETWORK_PLUGIN = re.compile("sriov|rdma|mellanox")
 _CORDON = "node.kubernetes.io/unschedulable"
 _CANNOT_CREATE = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_NOT_RUN = ("StartError", "ContainerCannotRun")
+_BAD_ENDS = ("Error", "OOMKilled", *_NOT_RUN)
 _LONGEST_NAME = 253
 
 
@@ -58,6 +60,14 @@ class Stall:
     init: bool = False
     # When it started, by the node's clock; 0 unless it runs.
     started: float = 0
+    # Why its last run ended, such as Error, OOMKilled or StartError.
+    ended: str = ""
+    image: str = ""
+
+    @property
+    def has_run(self) -> bool:
+        """Whether its program was ever started. If not, it has no log."""
+        return bool(self.started) or (bool(self.restarts or self.ended or self.crashes) and self.ended not in _NOT_RUN)
 
     @property
     def lacks_image(self) -> bool:
@@ -70,7 +80,7 @@ class Stall:
     @property
     def crashes(self) -> bool:
         """It has run and failed. For a moment after each try, the reason is that of its end."""
-        return self.reason == "CrashLoopBackOff" or (self.restarts > 0 and self.reason in ("Error", "OOMKilled"))
+        return self.reason == "CrashLoopBackOff" or (self.restarts > 0 and self.reason in _BAD_ENDS)
 
     @property
     def is_not_created(self) -> bool:
@@ -126,6 +136,10 @@ class Pod:
     # Of its first container.
     image: str = ""
     stall: Stall | None = None
+    # When it last became Ready; 0 while it is not.
+    ready_since: float = 0
+    # The names of its containers, without the init containers.
+    containers: list[str] = field(default_factory=list)
 
     @property
     def key(self) -> str:
@@ -195,7 +209,7 @@ def parse(item: Json) -> Pod:
     selectors = [key for key in spec.get("nodeSelector") or {} if key.startswith(DEPLOY)]
     deploy_label = selectors[0].removeprefix(DEPLOY) if daemon and selectors else ""
     operand = _operand(spec, deploy_label)
-    tolerations = spec.get("tolerations") or []
+    tolerations, ready = spec.get("tolerations") or [], condition(item, "Ready")
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -204,7 +218,7 @@ def parse(item: Json) -> Pod:
         labels=labels_of(item),
         phase=status.get("phase", "Pending"),
         reason=status.get("reason", ""),
-        ready=condition(item, "Ready").get("status") == "True",
+        ready=ready.get("status") == "True",
         started=max((epoch(state["running"].get("startedAt")) for state in states if "running" in state), default=0),
         trouble=_trouble(status),
         deadline=epoch(metadata.get("deletionTimestamp")),
@@ -228,6 +242,8 @@ def parse(item: Json) -> Pod:
         empty_dir=any("emptyDir" in volume for volume in spec.get("volumes") or []),
         image=next((container.get("image", "") for container in spec["containers"]), ""),
         stall=_stall(status),
+        ready_since=epoch(ready.get("lastTransitionTime")) if ready.get("status") == "True" else 0,
+        containers=[container["name"] for container in spec["containers"]],
     )
 
 
@@ -291,24 +307,36 @@ def _trouble(status: Json) -> str:
         waiting = (entry.get("state") or {}).get("waiting")
         if waiting and waiting.get("reason") != "PodInitializing":
             last = (entry.get("lastState") or {}).get("terminated") or {}
-            message = redact(last.get("message") or waiting.get("message") or "")
-            return f"{entry['name']}: {waiting.get('reason', 'waiting')} {message[:200]}".strip()
+            message = both_ends(last.get("message") or waiting.get("message") or "", 200)
+            return f"{entry['name']}: {waiting.get('reason', 'waiting')} {message}".strip()
     return ""
 
 
 def _stall(status: Json) -> Stall | None:
-    inits = status.get("initContainerStatuses") or []
-    for entry in [*inits, *(status.get("containerStatuses") or [])]:
-        state, last = entry.get("state") or {}, (entry.get("lastState") or {}).get("terminated") or {}
-        if entry.get("ready") or state.get("terminated", {}).get("exitCode") == 0:
-            continue
-        now = state.get("waiting") or state.get("terminated") or {}
-        message = redact(last.get("message") or now.get("message") or "")[:1000]
-        started = epoch(state.get("running", {}).get("startedAt"))
-        return Stall(
-            entry["name"], now.get("reason", ""), message, entry.get("restartCount", 0), entry in inits, started
-        )
-    return None
+    """A container that crashes goes before one that only waits, perhaps for that very container."""
+    stalls = [
+        _stall_of(entry, kind == "initContainerStatuses")
+        for kind in ("initContainerStatuses", "containerStatuses")
+        for entry in status.get(kind) or []
+        if not entry.get("ready") and (entry.get("state") or {}).get("terminated", {}).get("exitCode") != 0
+    ]
+    return next((stall for stall in stalls if stall.crashes), stalls[0] if stalls else None)
+
+
+def _stall_of(entry: Json, init: bool) -> Stall:
+    state = entry.get("state") or {}
+    last = state.get("terminated") or (entry.get("lastState") or {}).get("terminated") or {}
+    now = state.get("waiting") or state.get("terminated") or {}
+    return Stall(
+        container=entry["name"],
+        reason=now.get("reason", ""),
+        message=both_ends(last.get("message") or now.get("message") or "", 2000),
+        restarts=entry.get("restartCount", 0),
+        init=init,
+        started=epoch(state.get("running", {}).get("startedAt")),
+        ended=last.get("reason", ""),
+        image=entry.get("image", ""),
+    )
 
 
 def _operand(spec: Json, deploy_label: str) -> str:
