@@ -32,7 +32,7 @@ def matching(path, labelSelector, **_):
     return [item for item in NODES.values() if labelSelector == f"pool={item['metadata']['labels']['pool']}"]
 
 
-CLIENT = SimpleNamespace(access=SimpleNamespace(name="lab"), items=matching)
+CLIENT = SimpleNamespace(access=SimpleNamespace(name="lab"), items=matching, listing=lambda *_: ([], "1"))
 
 
 def settings(**given):

@@ -54,6 +54,15 @@ CLUSTER_KINDS = (
         traits=Trait.WARNS,
     ),
     Kind(
+        "driver_pod_stale",
+        "The driver pod does not work, and its DaemonSet has changed since the pod was made, as after the rollback of "
+        "a bad driver. The DaemonSet is `OnDelete`, and the operator leaves the pod of a failed node alone.",
+        ("restart_operands",),
+        choice="`restart_operands`: GPU workloads are evicted and the driver pod is replaced",
+        quarantine_on_return=False,
+        restarts=("driver",),
+    ),
+    Kind(
         "workloads_without_driver",
         "`gpu.deploy.operands=false` took the driver pod away under running GPU workloads.",
         ("manual",),

@@ -86,6 +86,7 @@ def _causes(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence, sympt
         return strongest_first(_all_following(host, "workloads_without_driver", driverless))
     has_failing_driver = any(pod.operand == "driver" and pod.failing for pod in pods)
     explanations: tuple[tuple[Finding | None, Collection[str]], ...] = (
+        (_failed_upgrade.stale_driver(node, pods, evidence.deployed), driverless),
         (_failing.driver_in_use(pods, probe, evidence), driverless),
         (_failing.operand_failing(pods, evidence) if has_failing_driver else None, driverless - {"driver_not_loaded"}),
         (_symptoms.change_in_progress(node, pods, probe), during_change),
@@ -103,7 +104,8 @@ def _causes(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence, sympt
 def _without_futile_restarts(findings: list[Finding], pods: list[Pod], evidence: Evidence) -> list[Finding]:
     """The findings, less every restart that the kubelet or an earlier repair has tried already."""
     faults = [finding for finding in findings if finding.remedy != "none"]
-    if any(finding.remedy != "restart_operands" for finding in faults):
+    # The kubelet restarts a stale driver pod as it is, while a new pod would be of the present template.
+    if any(finding.remedy != "restart_operands" or finding.code == _failed_upgrade.STALE for finding in faults):
         return findings
     failing = _failing.operand_failing(pods, evidence)
     if failing and (not faults or any(_failing.restart_is_futile(finding, pods) for finding in faults)):

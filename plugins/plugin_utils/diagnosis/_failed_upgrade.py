@@ -1,15 +1,17 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The finding for a driver upgrade that the operator gave up."""
+"""The findings for a driver upgrade that the operator gave up, and for the pod that it leaves behind."""
 
 from __future__ import annotations
 
 from ...module_utils.findings._finding import Finding
 from ..gpu import _upgrade
+from ..gpu._deployed import Deployed
 from ..kube._objects import Json
 from ..node._pods import Pod
 
 _CODE = "upgrade_failed"
+STALE = "driver_pod_stale"
 
 
 def find(node: Json, pods: list[Pod]) -> list[Finding]:
@@ -27,6 +29,22 @@ def find(node: Json, pods: list[Pod]) -> list[Finding]:
     reasons = [reason for pod in pods if _uses_gpu(pod) and (reason := _why_not_evicted(pod))]
     otherwise = "no pod stands in its way now; the operator's log may name a disruption budget that did"
     return [Finding(_CODE, "restart_operands", summary, tuple(reasons[:5] or [otherwise]))]
+
+
+def stale_driver(node: Json, pods: list[Pod], deployed: Deployed) -> Finding | None:
+    """A broken driver pod whose DaemonSet has changed since, as after a rollback. Nothing else would replace it."""
+    driver = next((pod for pod in pods if pod.operand == "driver" and pod.live and not pod.ready), None)
+    if driver is None or not (driver.failing or _upgrade.state(node) == _upgrade.FAILED):
+        return None
+    template, newer = deployed.drivers.get(driver.daemon_set), deployed.newer_driver(driver)
+    if not newer or (template and template.coming) or _upgrade.is_under_way(node) or _upgrade.skipped_by_others(node):
+        return None
+    change = "with other settings" if newer == driver.image else f"with {newer}"
+    summary = (
+        f"Its driver pod, with {driver.image}, does not work. The DaemonSet would now make one {change}, but does not "
+        "replace a pod by itself."
+    )
+    return Finding(STALE, "restart_operands", summary, (f"{driver.key}: {driver.trouble or 'not Ready'}",))
 
 
 def _uses_gpu(pod: Pod) -> bool:

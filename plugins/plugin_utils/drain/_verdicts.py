@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
@@ -103,6 +104,12 @@ def work_on(pods: list[Pod], rules: Rules, context: DrainContext) -> Work:
 
 def makes_busy(pod: Pod, rules: Rules, context: DrainContext) -> bool:
     return bool(_work.gang_of(pod)) or _work.is_protected(pod, rules.protect_pods) or _is_gpu_job(pod, rules, context)
+
+
+def always_holds_gpu(pod: Pod, holders: Collection[str]) -> bool:
+    """Whether it uses a GPU, and neither a drain nor a label of the operator's ends it."""
+    stays = pod.live and (pod.mirror or bool(pod.daemon_set)) and _keeps_its_gpu(pod, Rules())
+    return stays and (pod.requests_gpu or pod.uid in holders)
 
 
 def busy_blocker(pod: Pod, rules: Rules) -> Blocker:

@@ -177,6 +177,7 @@ def _next_remedy(work: StepContext, diagnosis: Diagnosis, refused: list[str]) ->
     work.node.note(step="choose a remedy")
     _history.note_outlasted(work.node, work.record, cause)
     tried = [*work.record.remedies, *_history.outlasted(work.record, cause)]
+    refused = [*refused, *_remedies.ruled_out(work.node.pods(), work.seen, work.settings)]
     remedy = _ladder.next_remedy(
         cause, tried, lambda: can_power_cycle(work.node.object, work.settings, work.host), refused
     )

@@ -14,7 +14,7 @@ from ..controller._commands import kubectl
 from ..controller._text import duration
 from ..kube._objects import Json, annotations_of, name_of
 from ..node._live import LiveNode
-from . import _record
+from . import _record, _software_cures
 from ._record import Fault, Record
 
 HISTORY = "gpufleet.ops/repairs"
@@ -92,7 +92,8 @@ def returned(node: Json, faults: list[Finding], now: float, window: int) -> str:
     """A sentence on the first of those, or nothing."""
     for fault in that_returned(node, faults, now, window):
         last = max(entry.at for entry in read(node).repairs if is_same(entry, fault))
-        return f"{fault.summary} The same fault was repaired {duration(max(0, now - last))} ago, and has come back."
+        news = f"The same fault was repaired {duration(max(0, now - last))} ago, and has come back."
+        return f"{fault.summary} {news}{_software_cures.advice(fault)}"
     return ""
 
 

@@ -15,7 +15,7 @@ from ..controller._commands import is_awx, kubectl
 from ..controller._text import some
 from ..kube._client import ApiError, Client
 from ..kube._objects import NODES, Json, name_of
-from ..node import _discovery, _names, _nodes
+from ..node import _discovery, _gpu_nodes, _names
 from ..options._coerce import is_blank, is_spelling_of, nearest, plain, scalar
 from ..options._settings import Settings
 from . import _limit
@@ -140,7 +140,10 @@ def discover(client: Client, nodes: Mapping[str, Json], settings: Settings) -> l
     """The nodes for a run that has no inventory: those named, or else the GPU nodes."""
     wanted = wanted_nodes(client, nodes, settings.nodes, settings.node_selector)
     names = nodes if wanted is None else wanted
-    return [name for name in names if settings.is_by_name or _nodes.is_gpu_node(nodes[name])]
+    if settings.is_by_name:
+        return list(names)
+    found = _gpu_nodes.among(client, (nodes[name] for name in names))
+    return [name for name in names if name in found]
 
 
 def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Settings, narrow: bool) -> dict[str, str]:
@@ -165,7 +168,8 @@ def choose(client: Client, nodes: Mapping[str, Json], hosts: Hosts, settings: Se
         if narrow and hosts.declared and not hosts.limited:
             chosen = {host: node for host, node in chosen.items() if host in hosts.declared}
         _refuse_strangers(client, nodes, chosen)
-        chosen = {h: node for h, node in chosen.items() if h in hosts.declared or _nodes.is_gpu_node(nodes[node])}
+        found = _gpu_nodes.among(client, (nodes[node] for host, node in chosen.items() if host not in hosts.declared))
+        chosen = {host: node for host, node in chosen.items() if host in hosts.declared or node in found}
         if hosts.limited and not (chosen or settings.node_selector or hosts.is_slice):
             raise FleetError("--limit leaves no GPU node.", "correct it, or name the nodes in gpufleet_nodes.")
     if len(set(chosen.values())) < len(chosen):

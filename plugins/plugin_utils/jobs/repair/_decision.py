@@ -72,9 +72,10 @@ def _decide_on(snapshot: NodeSnapshot, record: Record | None, diagnosis: Diagnos
     if returned and not (record and record.faults):
         return Decision(["save the evidence", QUARANTINE + returned], may_quarantine=True)
     tried = _history.outlasted(record, cause) if record else []
+    ruled_out = _remedies.ruled_out(snapshot.pods, snapshot.seen, snapshot.settings)
     try:
         remedy = _ladder.next_remedy(
-            cause, tried, lambda: can_power_cycle(snapshot.node, snapshot.settings, snapshot.host)
+            cause, tried, lambda: can_power_cycle(snapshot.node, snapshot.settings, snapshot.host), ruled_out
         )
     except Quarantine as error:
         return Decision(["save the evidence", QUARANTINE + error.cause], may_quarantine=True)
@@ -90,7 +91,8 @@ def _carry_on(settings: Settings) -> Decision:
 
 def _plan_cure(snapshot: NodeSnapshot, diagnosis: Diagnosis, cause: Finding, remedy: str, tried: list[str]) -> Decision:
     ceiling = snapshot.settings.repair_ceiling
-    later = [step for step in _ladder.rungs(cause, tried)[1:] if _ladder.allows(ceiling, step)]
+    rungs = _ladder.rungs(cause, tried)
+    later = [step for step in rungs[rungs.index(remedy) + 1 :] if _ladder.allows(ceiling, step)]
     reboot = CERTAIN if remedy in REBOOTS else POSSIBLE if "reboot" in later else NO
     if remedy == "mig_disable":
         reboot = CERTAIN if _mig.reboot_need(snapshot.seen) == CERTAIN else POSSIBLE

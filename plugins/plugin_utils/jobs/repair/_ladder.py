@@ -4,20 +4,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
 from ....module_utils._errors import FleetError
 from ....module_utils.findings._finding import Finding
 from ....module_utils.findings._kind import Trait
 from ...controller._commands import command
+from ...maintenance import _software_cures
 from ...maintenance._history import REBOOTS
 from ...maintenance._step import Quarantine
 from ...options._per_job import LADDER
 
 # The Xids that report memory, a link or the bus. The others are also logged for bugs in the driver or its firmware.
 _HARDWARE_XIDS = frozenset((48, 64, 74, 79, 95, 140, 143, *range(144, 151), 155, 156, 158, 159, 167, 173, 175))
-_XID_IN_LOG = re.compile(r"Xid \([^)]*\): (\d+)")
 
 
 class BadHardware(Quarantine):
@@ -26,7 +25,7 @@ class BadHardware(Quarantine):
 
 def blames_hardware(finding: Finding) -> bool:
     if finding.code == "xid":
-        return any(int(number) in _HARDWARE_XIDS for line in finding.evidence for number in _XID_IN_LOG.findall(line))
+        return bool(_software_cures.xids_of(finding) & _HARDWARE_XIDS)
     return finding.kind.has(Trait.HARDWARE)
 
 
@@ -52,6 +51,7 @@ def next_remedy(
     left, still = rungs(cause, [*tried, *refused]), state_after(cause, tried)
     if left and (left[0] != "power_cycle" or can_power_cycle()):
         return left[0]
+    still += _software_cures.advice(cause) if tried else ""
     if left:
         raise quarantine(f"{still} Its reboot method cannot cut the power, so a person has to do that.", [cause])
     if cause.remedy == "replace_hardware" or (cause.remedy != "manual" and cause.kind.hardware):

@@ -9,15 +9,18 @@ from dataclasses import replace
 from ....module_utils.findings._finding import Finding
 from ...diagnosis import _failing
 from ...diagnosis._diagnosis import Diagnosis
-from ...drain import _drain
+from ...drain import _drain, _verdicts
 from ...gpu import _operands
+from ...gpu._probe import Probe
 from ...gpu._readiness import MIG_MANAGER
 from ...maintenance._history import REBOOTS
 from ...maintenance._step import RebootForbidden, StepContext
+from ...node._pods import Pod
+from ...options._settings import Settings
 from ...report._model import NO
 from .. import _mig_disable
 from ..steps import _layout, _stack, _toolkit
-from ._ladder import above_ceiling
+from ._ladder import above_ceiling, allows
 
 
 def evicts_gpu_pods(remedy: str, diagnosis: Diagnosis) -> bool:
@@ -25,6 +28,13 @@ def evicts_gpu_pods(remedy: str, diagnosis: Diagnosis) -> bool:
     if remedy == "restart_operands":
         return any(name in ("driver", MIG_MANAGER) for each in _asking(diagnosis) for name in each.kind.restarts)
     return remedy not in REBOOTS
+
+
+def ruled_out(pods: list[Pod], seen: Probe | None, settings: Settings) -> list[str]:
+    """A reset, where a pod that no drain evicts would make it fail and a reboot may take its place."""
+    may_reboot = allows(settings.repair_ceiling, "reboot") and settings.reboot != "never"
+    holders = seen.holding_pods if seen else []
+    return ["reset_gpu"] if may_reboot and any(_verdicts.always_holds_gpu(pod, holders) for pod in pods) else []
 
 
 def apply(work: StepContext, remedy: str, diagnosis: Diagnosis) -> bool:
