@@ -221,7 +221,7 @@ GUARDS = [
         12,
         "a failing operand is not restarted",
         "diagnosis/_diagnosis.py",
-        {"_failing.restart_is_futile(finding, pods)": "False"},
+        {"_failing.restart_is_futile(finding, pods, evidence)": "False"},
         ("unit/test_causes.py", "test_a_restart_that_cannot_help"),
         "assert not decision.steps",
     ),

@@ -103,9 +103,9 @@ FUTILE = {
         (EMPTY, UNSTARTED, probe(), refused_sandbox(200)),
         ("runtime_missing", "no runtime named nvidia"),
     ),
-    "Secure Boot, after the kernel's line was lost": (
+    "the module is refused, and the kernel's reason was lost": (
         (EMPTY, [crashing(DRIVER)], probe(NO_DRIVER), logged(DRIVER, "Unable to load the kernel module 'nvidia.ko'")),
-        ("driver_not_loaded", "signature"),
+        ("driver_not_loaded", "this log does not say why"),
     ),
     "a module that no eviction frees holds the driver": (
         (node(PAUSED), [crashing(DRIVER, init=True)], NO_SMI, logged(DRIVER, IN_USE)),

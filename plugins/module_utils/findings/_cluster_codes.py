@@ -12,7 +12,7 @@ CLUSTER_KINDS = (
         "GPU feature discovery (GFD) has a pod on the node, but `nvidia.com/gpu.product` or `gpu.machine` is absent. "
         "If a restart does not help, check that NFD publishes `nvidia.com` labels.",
         ("restart_operands",),
-        choice="`restart_operands`: GFD",
+        choice="`restart_operands`: GFD. `manual` when its log shows a known failure that no restart cures",
         quarantine_on_return=False,
         restarts=("gpu-feature-discovery",),
         traits=Trait.PARTIAL | Trait.WARNS,
@@ -21,7 +21,8 @@ CLUSTER_KINDS = (
         "allocatable_short",
         "A device plugin has a pod on the node, but fewer GPUs are allocatable than its capacity or the host shows.",
         ("restart_operands",),
-        choice="`restart_operands`: the device plugin",
+        choice="`restart_operands`: the device plugin. `manual` when its log shows a known failure that no restart "
+        "cures",
         restarts=("device-plugin",),
         traits=Trait.PARTIAL | Trait.WARNS,
     ),
@@ -70,10 +71,13 @@ CLUSTER_KINDS = (
     ),
     Kind(
         "operand_failing",
-        "The driver, toolkit, device plugin, DRA plugin, GFD or a validator keeps failing. The evidence has its "
-        "Events, its termination message and the end of its log.",
-        ("manual",),
-        choice="`manual`: the kubelet has restarted it already",
+        "The driver, toolkit, device plugin, DRA plugin, GFD or a validator keeps failing, or is stuck on a "
+        "[known failure](known-failures.md). The evidence has its Events, its termination message and the end of its "
+        "log.",
+        ("restart_operands", "manual"),
+        choice="`manual`: the kubelet has restarted it already. `restart_operands` for a known failure that the "
+        "restart of another operand can cure",
+        quarantine_on_return=False,
         traits=Trait.PARTIAL | Trait.SETTLING,
     ),
     Kind(
@@ -95,7 +99,8 @@ CLUSTER_KINDS = (
         "mig_layout_failed",
         "`nvidia.com/mig.config` names a layout, and mig-manager's state is `failed`.",
         ("restart_operands", "manual"),
-        choice="`manual`: name another layout. `restart_operands` when its log says that a GPU was in use",
+        choice="`restart_operands` when its log says that a GPU was in use, or that a client did not stop in time. "
+        "Otherwise `manual`",
         quarantine_on_return=False,
         restarts=("mig-manager",),
         traits=Trait.SETTLING,
@@ -112,8 +117,8 @@ CLUSTER_KINDS = (
         "gpus_not_offered",
         "The driver runs GPUs that are not allocatable, and no device plugin or DRA driver has a pod on the node.",
         ("none", "manual"),
-        choice="`manual` when a plugin has offered them before, or the host has one as a service. `none` when none "
-        "ever did, or its label turns it off",
+        choice="`manual` when a plugin has offered them before, the host has one as a service, or a plugin's "
+        "DaemonSet misses the node. `none` when the cluster has no plugin, or the node's labels turn it off",
         traits=Trait.PARTIAL | Trait.SETTLING | Trait.WARNS,
     ),
     Kind(

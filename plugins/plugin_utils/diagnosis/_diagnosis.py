@@ -60,7 +60,7 @@ def diagnose(
         # A restart is no cure on a host that is not known to be healthy, and would hide the fault.
         link = None if causes[0].code in ("not_probed", "state_unreadable") else causes[0].code
         symptoms = [_following(each, link) if _is_symptom(each) else each for each in symptoms]
-    findings = _without_futile_restarts(strongest_first([*causes, *symptoms]), pods, evidence)
+    findings = _without_futile_restarts(strongest_first([*causes, *symptoms]), node, pods, probe, evidence)
     if probe:
         findings = _intended.with_differences(findings, node, pods, probe, evidence)
     return Diagnosis([*strongest_first(findings), *filter(None, [_usable.cordoned(node)])])
@@ -84,15 +84,16 @@ def _causes(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence, sympt
     driverless, during_change = codes_with(Trait.DRIVERLESS), codes_with(Trait.DURING_CHANGE)
     if any(finding.code == "workloads_without_driver" for finding in symptoms):
         return strongest_first(_all_following(host, "workloads_without_driver", driverless))
-    has_failing_driver = any(pod.operand == "driver" and pod.failing for pod in pods)
+    has_failing_driver = _failing.failing_driver(pods, evidence) is not None
+    failing = _failing.operand_failing(node, pods, probe, evidence) if has_failing_driver else None
     explanations: tuple[tuple[Finding | None, Collection[str]], ...] = (
         (_failed_upgrade.stale_driver(node, pods, evidence.deployed), driverless),
-        (_failing.driver_in_use(pods, probe, evidence), driverless),
-        (_failing.operand_failing(pods, evidence) if has_failing_driver else None, driverless - {"driver_not_loaded"}),
-        (_symptoms.change_in_progress(node, pods, probe), during_change),
+        (_failing.driver_in_use(node, pods, probe, evidence), driverless),
+        (failing, driverless - {"driver_not_loaded"}),
+        (None if has_failing_driver else _symptoms.change_in_progress(node, pods, probe), during_change),
         (_symptoms.plugin_is_starting(pods, evidence.now), ()),
-        (_failing.runtime_missing(pods, evidence), ("mig_enabled_empty",)),
-        (_failing.mig_layout_failed(node, pods, evidence), ("mig_enabled_empty",)),
+        (_failing.runtime_missing(node, pods, probe, evidence), ("mig_enabled_empty",)),
+        (_failing.mig_layout_failed(node, pods, probe, evidence), ("mig_enabled_empty",)),
     )
     faults = {finding.code for finding in host if finding.remedy != "none"}
     for cause, codes in explanations:
@@ -101,15 +102,23 @@ def _causes(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence, sympt
     return host
 
 
-def _without_futile_restarts(findings: list[Finding], pods: list[Pod], evidence: Evidence) -> list[Finding]:
-    """The findings, less every restart that the kubelet or an earlier repair has tried already."""
+def _without_futile_restarts(
+    findings: list[Finding], node: Json, pods: list[Pod], probe: Probe | None, evidence: Evidence
+) -> list[Finding]:
+    """The findings, less every restart that is known to be no cure, or that the kubelet or a repair has tried."""
     faults = [finding for finding in findings if finding.remedy != "none"]
     # The kubelet restarts a stale driver pod as it is, while a new pod would be of the present template.
-    if any(finding.remedy != "restart_operands" or finding.code == _failed_upgrade.STALE for finding in faults):
+    others = {each.code for each in faults if each.remedy != "restart_operands" or each.code == _failed_upgrade.STALE}
+    failing = _failing.operand_failing(node, pods, probe, evidence)
+    if failing and others == {"gpus_not_offered"}:  # A plugin would be of no use before that operand works.
+        return [replace(failing, remedy="manual"), *findings]
+    if others:
         return findings
-    failing = _failing.operand_failing(pods, evidence)
-    if failing and (not faults or any(_failing.restart_is_futile(finding, pods) for finding in faults)):
-        return [failing, *_all_following(findings, failing.code, [finding.code for finding in faults])]
+    if failing and (not faults or any(_failing.restart_is_futile(finding, pods, evidence) for finding in faults)):
+        findings = [failing, *_all_following(findings, failing.code, [finding.code for finding in faults])]
+    else:
+        findings = [_failing.with_reason(finding, node, pods, probe, evidence) for finding in findings]
+    faults = [finding for finding in findings if finding.remedy == "restart_operands"]
     tried = [finding for finding in faults if any(_history.is_same(entry, finding) for entry in evidence.uncured)]
     # While another restart may still help, those that did not must not stand in its way.
     remedy, note = "manual" if tried == faults else "none", "A restart has not cured that."

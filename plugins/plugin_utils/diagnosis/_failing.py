@@ -1,163 +1,197 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Why an operand fails, in its own words, and whether a restart can change that."""
+"""Operands that fail or are stuck, and whether a restart can change that."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from dataclasses import replace
 
 from ...module_utils.findings._finding import Finding
-from ..controller._text import one_line, some
+from ..controller._text import some
 from ..gpu._operands import TOOLKIT
 from ..gpu._probe import Probe
 from ..gpu._readiness import MIG_MANAGER
 from ..kube._objects import Json, labels_of
 from ..node import _nodes
 from ..node._pods import Pod
-from ._evidence import Account, Evidence, essential
+from . import _explanation
+from ._evidence import GATES, Evidence, essential
+from ._explanation import Explanation, explain
+from ._known import ITSELF
 from ._symptoms import gpu_workloads
 
-# What NVIDIA's programs and the kernel print, and what it means. The first that matches wins.
-_KNOWN = {
-    r"infoROM is corrupted": "A GPU's infoROM is corrupt, which only its vendor can mend.",
-    r"Key was rejected by service|Required key not available|unsigned module": (
-        "The kernel rejects the module's signature, as it does under Secure Boot."
-    ),
-    r"Could not resolve Linux kernel version": "The driver's image finds no packages for the running kernel.",
-    r"Unable to load the kernel module": "The kernel refuses the module. Under Secure Boot, check its signature.",
-}
-_COMPLAINT = re.compile(r"error|fail|unable|cannot|could not|fatal|invalid", re.IGNORECASE)
-_IN_USE = re.compile(r"driver is in use|until all GPU pods are drained")
-_MIG_BUSY = re.compile(r"in use by another client", re.IGNORECASE)
-# As containerd and CRI-O say it.
-_NO_RUNTIME = re.compile(r'no runtime for "([^"]+)" is configured|failed to find runtime handler (\S+)')
-# The toolkit's pod runs before it has configured and restarted the runtime. Until then the refusal is normal.
-_TOOLKIT_TAKES = 60
-_LOG_TAIL = 5
-# The validator's steps that every other operand waits for as it starts.
-_GATES = ("driver-validation", "toolkit-validation")
+# How long a sound node's runtime refuses a pod, at most, once the pods that it needs are up.
+_REFUSED_FOR = 60
+# The same for a container that runs and waits.
+_WAITS_FOR = 300
+# The symptoms that a Ready operand causes when it has not done its work.
+_OF_READY_PODS = ("allocatable_short", "labels_missing", "devices_missing")
 
 
-def _failing(pods: list[Pod]) -> list[Pod]:
-    return [pod for pod in essential(pods) if pod.failing]
+def failing(pods: list[Pod], evidence: Evidence) -> list[Pod]:
+    """The essential pods that the kubelet cannot run, or that are stuck for a known reason. The most basic is first."""
+    needed = essential(pods)
+    return [pod for place, pod in enumerate(needed) if pod.failing or _is_stuck(pod, needed[:place], evidence)]
 
 
-def operand_failing(pods: list[Pod], evidence: Evidence) -> Finding | None:
-    """The most basic operand that keeps failing. The kubelet has restarted it already, to no end."""
-    failing = _failing(pods)
-    if not failing:
+def failing_driver(pods: list[Pod], evidence: Evidence) -> Pod | None:
+    return next((pod for pod in failing(pods, evidence) if pod.operand == "driver"), None)
+
+
+def trouble_of(pod: Pod) -> str:
+    """For a pod that `failing` has named."""
+    return "keeps failing" if pod.failing else "does not get ready"
+
+
+def _is_stuck(pod: Pod, more_basic: list[Pod], evidence: Evidence) -> bool:
+    """Whether a pod that waits for no other has long shown a known failure. Sound pods show many for a short while."""
+    account = evidence.about(pod)
+    if pod.stall is None or not all(each.ready for each in more_basic):
+        return False
+    match = _explanation.recognize(pod, account)
+    # driver-manager also says that the driver is in use before it evicts the pods that use it.
+    if match is None or match.failure.restart == "driver":
+        return False
+    since = max((max(each.started, each.ready_since) for each in more_basic), default=0)
+    if pod.stall.started:
+        return _explanation.is_trying_again(pod, account) or evidence.now - max(since, pod.stall.started) > _WAITS_FOR
+    events = _explanation.present_events(pod, account)
+    return any(event.last_seen - max(since, event.first_seen) >= _REFUSED_FOR for event in events)
+
+
+def operand_failing(node: Json, pods: list[Pod], probe: Probe | None, evidence: Evidence) -> Finding | None:
+    """The most basic operand that fails. The kubelet restarts it, so only the restart of another operand can help."""
+    found = failing(pods, evidence)
+    if not found:
         return None
-    first, *others = failing
-    lines = (*quoted(first, evidence), *(f"{pod.key}: {pod.trouble}" for pod in others[:4] if pod.trouble))
+    first, *others = found
+    said = explain(node, first, probe, evidence.about(first))
+    restarts = (said.restart,) if _restart_helps(said, first, pods, probe) and said.restart != ITSELF else ()
     return Finding(
-        "operand_failing", "manual", f"{first.name} keeps failing. {why(first, evidence)}", lines, pod=first.key
+        "operand_failing",
+        "restart_operands" if restarts else "manual",
+        f"{first.name} {trouble_of(first)}. {said.why}",
+        (*said.evidence, *(f"{pod.key}: {pod.trouble}" for pod in others[:4] if pod.trouble)),
+        pod=first.key,
+        next_step=said.next_step,
+        restarts=restarts,
     )
 
 
-def runtime_missing(pods: list[Pod], evidence: Evidence) -> Finding | None:
+def _restart_helps(said: Explanation, pod: Pod, pods: list[Pod], probe: Probe | None) -> bool:
+    """Whether the catalogue names a restart that has not been tried, and that evicts no workload."""
+    if said.restart == ITSELF:
+        return pod.ready
+    if said.restart == TOOLKIT and (probe is None or probe.runtime.host_runtime_at_risk or probe.runtime.unreadable):
+        # As it ends, the toolkit's pod would take the host's own runtime out of the config.
+        return False
+    targets = _pods_of((said.restart,), pods) if said.restart not in ("", "driver", MIG_MANAGER) else []
+    return bool(targets) and all(each.ready for each in targets)
+
+
+def with_reason(finding: Finding, node: Json, pods: list[Pod], probe: Probe | None, evidence: Evidence) -> Finding:
+    """A symptom, with what the Ready operand that it would restart has logged. Such a pod often fails and stays up."""
+    if finding.code not in _OF_READY_PODS or finding.remedy != "restart_operands":
+        return finding
+    for pod in restarted_by(finding, pods):
+        said = explain(node, pod, probe, evidence.about(pod)) if pod.ready else None
+        if said and said.known:
+            helps = _restart_helps(said, pod, pods, probe)
+            return replace(
+                finding,
+                remedy=finding.remedy if helps else "manual",
+                summary=f"{finding.summary} {said.why}",
+                evidence=(*finding.evidence, *said.evidence),
+                pod=pod.key,
+                next_step=said.next_step,
+                restarts=(*finding.kind.restarts, said.restart) if helps and said.restart != ITSELF else (),
+            )
+    return finding
+
+
+def runtime_missing(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding | None:
     """Operands that never start, because the container runtime lacks the handler of their RuntimeClass."""
     toolkits = [pod for pod in pods if pod.operand == TOOLKIT]
     if not all(pod.ready for pod in toolkits):
         return None
-    since = max((pod.started + _TOOLKIT_TAKES for pod in toolkits), default=0)
+    # The toolkit's pod is Ready before it has configured and restarted the runtime.
+    since = max((pod.started + _REFUSED_FOR for pod in toolkits), default=0)
     for pod in (pod for pod in essential(pods) if pod.stall and pod.stall.is_not_created):
-        for event in evidence.about(pod).events:
-            found = _NO_RUNTIME.search(event.message)
-            if found and event.last_seen >= since:
-                advice = (
-                    "It does not read the config that the toolkit wrote: give the toolkit its config path and socket."
-                    if toolkits
-                    else "No toolkit pod runs here, so add it to the runtime's config."
-                )
-                summary = f"The container runtime has no runtime named {found[1] or found[2]}. {advice}"
-                return Finding("runtime_missing", "manual", summary, (f"{pod.key}: Event {event}",))
+        account = evidence.about(pod)
+        account = replace(account, events=[event for event in account.events if event.last_seen >= since])
+        match = _explanation.recognize(pod, account)
+        if match and match.failure.name == "runtime-handler-missing":
+            said = explain(node, pod, probe, account)
+            context = (
+                "The toolkit's pod is Ready, and should have added it." if toolkits else "No toolkit pod runs here."
+            )
+            summary = f"{match.failure.cause.format_map(match.values)} {context}"
+            return Finding("runtime_missing", "manual", summary, said.evidence, next_step=said.next_step)
     return None
 
 
-def driver_in_use(pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding | None:
+def driver_in_use(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding | None:
     """A driver pod that cannot unload the driver before it, for a reason that repair can remove."""
-    driver = next((pod for pod in _failing(pods) if pod.operand == "driver"), None)
+    driver = failing_driver(pods, evidence)
     if driver is None or driver.stall is None or not driver.stall.crashes or not probe.modules:
         return None
-    account, names = evidence.about(driver), [pod.key for pod in gpu_workloads(pods, probe)]
-    said = any(map(_IN_USE.search, _words(driver, account)))
-    if names and (said or (driver.stall.init and not account.log)):
-        summary = f"The driver pod cannot unload the old driver while it is used by {some(names, 5)}."
-    elif said and not driver.stall.init:
+    account, names = evidence.about(driver), some((pod.key for pod in gpu_workloads(pods, probe)), 5)
+    said = explain(node, driver, probe, account)
+    if names and said.restart == "driver":
+        summary = f"The driver pod cannot unload the old driver while it is used by {names}."
+    elif names and driver.stall.init and not (account.log or account.previous_log or said.known):
+        summary = (
+            "The driver pod keeps failing, and no log of it could be read. Before it can go on, it must unload the "
+            f"old driver, which is used by {names}."
+        )
+    elif said.restart == "driver" and not driver.stall.init:
         # Only a new pod runs driver-manager, which stops the other operands first.
-        summary = "The driver's container has restarted, and cannot unload the old driver while operands use it."
+        summary = "The driver's container has restarted, and cannot unload the old driver because that is in use."
     else:
         return None
-    return Finding("driver_in_use", "restart_operands", summary, quoted(driver, evidence))
+    return Finding("driver_in_use", "restart_operands", summary, said.evidence)
 
 
-def mig_layout_failed(node: Json, pods: list[Pod], evidence: Evidence) -> Finding | None:
-    """A layout that mig-manager has given up on. It would do the same again, unless a GPU was merely busy."""
+def mig_layout_failed(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding | None:
+    """A layout that mig-manager has given up on. It tries again only when it restarts or the label changes."""
     labels = labels_of(node)
     layout = labels.get(_nodes.MIG_CONFIG, "all-disabled")
     manager = next((pod for pod in pods if pod.operand == MIG_MANAGER and not pod.deadline), None)
     if manager is None or layout == "all-disabled" or labels.get(_nodes.MIG_STATE) != "failed":
         return None
-    lines = (f"{_nodes.MIG_CONFIG}={layout}", f"{_nodes.MIG_STATE}=failed", *quoted(manager, evidence))
-    if any(map(_MIG_BUSY.search, evidence.about(manager).log)):
-        summary = f"mig-manager could not apply the layout {layout}, because a GPU was in use."
-        return Finding("mig_layout_failed", "restart_operands", summary, lines)
-    summary = f"mig-manager could not apply the layout {layout}. Set {_nodes.MIG_CONFIG} to one that these GPUs have."
-    return Finding("mig_layout_failed", "manual", summary, lines, pod=manager.key)
+    said = explain(node, manager, probe, evidence.about(manager))
+    return Finding(
+        "mig_layout_failed",
+        "restart_operands" if said.restart in (MIG_MANAGER, ITSELF) else "manual",
+        f"mig-manager could not apply the layout {layout}. {said.why}",
+        (f"{_nodes.MIG_CONFIG}={layout}", f"{_nodes.MIG_STATE}=failed", *said.evidence),
+        pod=manager.key,
+        next_step=said.next_step,
+    )
 
 
-def restart_is_futile(finding: Finding, pods: list[Pod]) -> bool:
+def restart_is_futile(finding: Finding, pods: list[Pod], evidence: Evidence) -> bool:
     """Whether an operand keeps failing, and those that this finding would restart are that one or would wait for it."""
-    failing, targets = _failing(pods), restarted_by(finding, pods)
-    if not failing or finding.code == "driver_in_use":
+    first, targets = next(iter(failing(pods, evidence)), None), restarted_by(finding, pods)
+    if first is None or finding.code == "driver_in_use":
         return False
-    first = failing[0]
     if first.operand == "driver" or not targets or "driver" in finding.kind.restarts:
         return first.operand == "driver"
-    holds_up_all = first.operand == TOOLKIT or bool(first.stall and first.stall.container in _GATES)
+    holds_up_all = first.operand == TOOLKIT or bool(first.stall and first.stall.container in GATES)
     return holds_up_all or not all(pod.ready or pod.deadline for pod in targets)
 
 
 def restarted_by(finding: Finding, pods: list[Pod]) -> list[Pod]:
-    """The pods whose restart cures it. A plugin counts whoever installed it."""
-    names = finding.kind.restarts
+    """The pods whose restart cures it."""
+    return _pods_of(finding.restarts or finding.kind.restarts, pods)
+
+
+def _pods_of(operands: tuple[str, ...], pods: list[Pod]) -> list[Pod]:
+    """A plugin counts whoever installed it."""
     return [
         pod
         for pod in pods
-        if pod.operand in names
-        or (pod.device_plugin and "device-plugin" in names)
-        or (pod.dra_drivers and "dra-driver" in names)
+        if pod.operand in operands
+        or (pod.device_plugin and "device-plugin" in operands)
+        or (pod.dra_drivers and "dra-driver" in operands)
     ]
-
-
-def why(pod: Pod, evidence: Evidence) -> str:
-    """A sentence on why a pod fails: a known cause with its line, or else its last complaint."""
-    words = _words(pod, evidence.about(pod))
-    for pattern, meaning in _KNOWN.items():
-        line = next((line for line in reversed(words) if re.search(pattern, line)), None)
-        if line:
-            return f"{meaning} It says: {one_line(line, 200)}"
-    last = next((line for line in reversed(words) if _COMPLAINT.search(line)), words[-1] if words else "")
-    return f"It says: {one_line(last, 200)}" if last else "It gives no reason."
-
-
-def quoted(pod: Pod, evidence: Evidence) -> tuple[str, ...]:
-    """A pod's state, last Events and last log lines, as the evidence of a finding."""
-    return tuple(f"{pod.key}: {line}" for line in _account_lines(pod, evidence.about(pod)))
-
-
-def _account_lines(pod: Pod, account: Account) -> Iterator[str]:
-    if pod.stall:
-        stall = pod.stall
-        yield one_line(f"{stall.container}: {stall.reason} after {stall.restarts} restarts. {stall.message}")
-    yield from (f"Event {event}" for event in account.events[-2:])
-    earlier = [line for line in account.log[:-_LOG_TAIL] if _COMPLAINT.search(line)]
-    yield from (f"log: {line}" for line in (*earlier[-2:], *account.log[-_LOG_TAIL:]))
-    yield from account.unread
-
-
-def _words(pod: Pod, account: Account) -> list[str]:
-    """All that was said of a pod, the most telling last. The kubelet's own note of a back-off tells nothing."""
-    events = [event.message for event in account.events if event.reason != "BackOff"]
-    return [line for line in (pod.stall.message if pod.stall else "", *events, *account.log) if line]

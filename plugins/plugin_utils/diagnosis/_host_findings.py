@@ -15,7 +15,7 @@ from ..kube._objects import Json, labels_of
 from ..maintenance import _record
 from ..node import _nodes
 from ..node._pods import Pod
-from . import _failing, _symptoms
+from . import _absent, _explanation, _failing, _symptoms
 from ._evidence import Evidence
 
 
@@ -53,6 +53,8 @@ def _no_gpu(node: Json, probe: Probe) -> list[Finding]:
 def _weighed(finding: Finding, node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding:
     if finding.code == "driver_not_loaded":
         finding = _missing_driver(finding, node, pods, probe, evidence)
+    if finding.code == "fabric_not_ready" and finding.remedy != "none":
+        finding = _fabric_not_ready(finding, node, pods, probe, evidence)
     lacks_only_smi = finding.code == "state_unreadable" and tuple(finding.evidence) == (probe.smi.message,)
     if lacks_only_smi and _driver_is_parked(node, pods, probe):
         finding = replace(finding, remedy="none", consequence_of="operands_paused")
@@ -84,19 +86,42 @@ def _driver_is_parked(node: Json, pods: list[Pod], probe: Probe) -> bool:
 
 def _missing_driver(finding: Finding, node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding:
     drivers = [pod for pod in pods if pod.operand == "driver"]
-    failing = next((pod for pod in drivers if pod.failing), None)
+    failing = _failing.failing_driver(pods, evidence)
     if failing:
-        said = f"No NVIDIA driver is loaded, and its pod keeps failing. {_failing.why(failing, evidence)}"
-        finding = replace(finding, summary=finding.summary if finding.remedy == "manual" else said, pod=failing.key)
-        return _with(finding, "manual", *_failing.quoted(failing, evidence))
+        said = _explanation.explain(node, failing, probe, evidence.about(failing))
+        summary = f"No NVIDIA driver is loaded, and its pod {_failing.trouble_of(failing)}. {said.why}"
+        if finding.remedy == "manual":  # The kernel has told the host why.
+            return _with(replace(finding, pod=failing.key), "manual", *said.evidence)
+        return _with(
+            replace(finding, summary=summary, pod=failing.key, next_step=said.next_step), "manual", *said.evidence
+        )
     if drivers:
         return _with(finding, finding.remedy, *(f"{pod.key}: {pod.trouble}" for pod in drivers if pod.trouble))
     if _symptoms.has_own_driver(node, pods, probe):
         return finding
-    if _asks_for_driver_pod(node):
-        return _with(finding, "manual", f"{_nodes.DEPLOY}driver=true, but the node has no driver pod")
+    daemons = [each for each in evidence.deployed.daemons if each.pod.operand == "driver"]
+    is_asked = _asks_for_driver_pod(node)
+    if daemons and (is_asked or not (_symptoms.switched_off(node) or _absent.is_on_purpose(node, daemons))):
+        said = _absent.why(node, daemons, probe, evidence)
+        finding = replace(finding, summary=f"No NVIDIA driver is loaded. {said.why}", next_step=said.next_step)
+        return _with(finding, "manual", *said.evidence)
+    if is_asked:
+        summary = "No NVIDIA driver is loaded, and the node has no driver pod."
+        step = "check that the GPU Operator runs, and that its Helm value driver.enabled is true. Or install a driver."
+        return _with(replace(finding, summary=summary, next_step=step), "manual", f"{_nodes.DEPLOY}driver=true")
     summary = "It offers no GPUs: no driver is loaded, and none is deployed, as after cleanup or stop_operands."
     return _with(replace(finding, summary=summary), "none", "nothing is deployed to load it")
+
+
+def _fabric_not_ready(finding: Finding, node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -> Finding:
+    """The driver pod runs Fabric Manager. Where its log tells why that failed, a new pod would fail the same way."""
+    for pod in (pod for pod in pods if pod.operand == "driver"):
+        match = _explanation.recognize(pod, evidence.about(pod))
+        if match and match.failure.component == "Fabric Manager":
+            said = _explanation.explain(node, pod, probe, evidence.about(pod))
+            summary = f"The NVLink fabric is not ready, so CUDA cannot start. {said.why}"
+            return _with(replace(finding, summary=summary, next_step=said.next_step), "manual", *said.evidence)
+    return finding
 
 
 def _empty_mig(finding: Finding, node: Json, pods: list[Pod], probe: Probe) -> Finding:

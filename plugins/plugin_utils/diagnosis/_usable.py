@@ -13,7 +13,7 @@ from ..kube._objects import Json
 from ..maintenance import _record
 from ..node import _nodes
 from ..node._pods import GPU_DRA_DRIVER, Pod
-from . import _symptoms
+from . import _absent, _symptoms
 from ._evidence import Evidence
 
 
@@ -25,7 +25,7 @@ def not_offered(node: Json, pods: list[Pod], probe: Probe, evidence: Evidence) -
     if offer.source is Source.DRA_DRIVER:
         return _by_dra(offer, probe)
     if offer.source in (Source.HOST_SERVICE, Source.NOTHING) and not _operands.paused(node):
-        return _by_no_pod(node, offer, probe)
+        return _by_no_pod(node, offer, probe, evidence)
     return None
 
 
@@ -62,11 +62,11 @@ def _by_dra(offer: Offer, probe: Probe) -> Finding | None:
             "devices_missing", "restart_operands", offered, (f"no ResourceSlice of {GPU_DRA_DRIVER} has one",)
         )
     if offer.gpus < _due(probe):
-        return Finding("gpus_withheld", "none", f"{offered} Unless it is told to, restart it.")
+        return Finding("gpus_withheld", "none", f"{offered} If you did not hide one on purpose, restart its pod.")
     return None
 
 
-def _by_no_pod(node: Json, offer: Offer, probe: Probe) -> Finding | None:
+def _by_no_pod(node: Json, offer: Offer, probe: Probe, evidence: Evidence) -> Finding | None:
     """The kubelet keeps a resource at zero after its plugin has gone, which tells a dead plugin from none."""
     have, capacity = offer.gpus or 0, _nodes.gpu_resources(node, "capacity")
     label = _nodes.deploy_labels(node).get("device-plugin")
@@ -83,8 +83,17 @@ def _by_no_pod(node: Json, offer: Offer, probe: Probe) -> Finding | None:
         return Finding(
             "gpus_not_offered", "manual", f"{offered}. Check the device plugin's service on the host.", counts
         )
+    daemons = [
+        each for each in evidence.deployed.daemons if each.pod.device_plugin or GPU_DRA_DRIVER in each.pod.dra_drivers
+    ]
+    if daemons:
+        said = _absent.why(node, daemons, probe, evidence)
+        remedy = "none" if _absent.is_on_purpose(node, daemons) and not capacity else "manual"
+        lines = (*counts, *said.evidence)
+        return Finding("gpus_not_offered", remedy, f"{offered}. {said.why}", lines, next_step=said.next_step)
+    install = "install a device plugin or a DRA driver. If one runs as a service on the host, check that service."
     if capacity:
-        summary = f"{offered}: the device plugin that offered them is gone. Start its pod or service, or install one."
-        return Finding("gpus_not_offered", "manual", summary, counts)
-    summary = "Its driver works, but nothing offers its GPUs to pods. Install a device plugin or a DRA driver."
-    return Finding("gpus_not_offered", "none", summary)
+        summary = f"{offered}. A device plugin has offered them before, but the cluster has no DaemonSet of one now."
+        return Finding("gpus_not_offered", "manual", summary, counts, next_step=install)
+    summary = "Its driver works, but nothing offers its GPUs: no DaemonSet of a device plugin or DRA driver was found."
+    return Finding("gpus_not_offered", "none", summary, next_step=install)

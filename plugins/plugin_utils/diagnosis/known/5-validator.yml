@@ -12,7 +12,8 @@ failures:
     cause: The validator has found the driver, but fails at its next step, which makes the links in /dev/char.
     fix: >-
       Upgrade the GPU Operator, since old validators do not understand newer drivers. Or skip the step: set
-      DISABLE_DEV_CHAR_SYMLINK_CREATION=true in the Helm value validator.driver.env.
+      DISABLE_DEV_CHAR_SYMLINK_CREATION=true in the Helm value validator.driver.env. If `lsmod` shows a use count of -1,
+      the driver is wedged and only a reboot helps.
     sources: [NVIDIA/gpu-operator#569, NVIDIA/gpu-operator#1015, NVIDIA/gpu-operator#671]
 
   - name: version-mismatch
