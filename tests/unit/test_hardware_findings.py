@@ -107,6 +107,12 @@ def test_a_gpu_that_the_list_of_links_leaves_out_has_unknown_links(running_host,
     assert SECOND in told(result)
 
 
+def test_mig_instances_that_cannot_be_listed_do_not_hide_the_other_findings(running_host):
+    host = running_host(gpus=[Gpu(mig="enabled", mig_instances=2, recovery_action="Reset")])
+    result = look(host, answers={"mig -lci": Result(255, "Unknown Error", "")}, gather=("findings", "mig"))
+    assert verdicts(result) == {("recovery_required", "reset_gpu"), ("state_unreadable", "none")}
+
+
 def test_mig_devices_that_the_xml_leaves_out_are_still_there(running_host):
     host = running_host(gpus=[Gpu(mig="enabled", mig_instances=2, failing_queries=("mig_devices",))])
     result = look(host)

@@ -7,6 +7,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..gpu._containers import Losses
 from ..gpu._kmsg import Log
 from ..gpu._nvlink import Links
 from ..gpu._owner import Owner
@@ -34,6 +35,7 @@ class Facts:
     # These two are by address. A GPU's links are None when they could not be read.
     links: Mapping[str, Links | None] = field(default_factory=dict)
     corrupt_inforoms: Mapping[str, str] = field(default_factory=dict)
+    losses: Losses = field(default_factory=Losses)
     # The checks that could not finish.
     unfinished: Sequence[str] = ()
 

@@ -256,6 +256,14 @@ HOST_KINDS = (
         traits=_DOUBT,
     ),
     Kind(
+        "container_lost_gpu",
+        "Pods have [lost their GPUs](#containers-that-lose-their-gpus), though the GPUs work on the host.",
+        ("none", "manual"),
+        choice="`manual`; `none` when only a pod's log shows it, and the CPU manager's policy is not static",
+        evidence="The device rules of each GPU container's cgroup; `Failed to initialize NVML: Unknown Error` in a log",
+        traits=_DOUBT,
+    ),
+    Kind(
         "compute_failed",
         "A GPU or MIG device failed [the compute test](verify.md#the-compute-test). "
         "The fault stays noted on the Node until that test passes.",

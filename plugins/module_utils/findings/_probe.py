@@ -9,11 +9,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .._errors import FleetError
-from ..gpu import _fabric_manager, _holders, _kmsg, _mig_layout, _nvlink, _owner, _pci, _rdma, _smi
+from ..gpu import _containers, _fabric_manager, _holders, _kmsg, _mig_layout, _nvlink, _owner, _pci, _rdma, _smi
 from ..host import _kernel, _pending_reboot
 from ..host._host import Host
 from ..toolkit import _runtime
-from . import _dangling, _fabric, _gpu, _links, _missing, _node, _xids
+from . import _container_access, _dangling, _fabric, _gpu, _links, _missing, _node, _xids
 from ._catalog import codes_with
 from ._facts import Facts
 from ._finding import Finding, strongest_first
@@ -24,7 +24,7 @@ from ._kind import Trait, strongest
 def longest(smi_timeout: float) -> float:
     """The seconds that `inspect` takes when each of its steps uses up its limit."""
     files = _kernel.WEDGED_AFTER + _holders.SECONDS + 2 * _kmsg.SECONDS + _rdma.SECONDS
-    files += _fabric_manager.SECONDS
+    files += _fabric_manager.SECONDS + _containers.SECONDS
     # The first try, its grace, and three calls with the longer limit. One more program is modinfo.
     return files + smi_timeout * (1 + _smi.GRACE + 3 * _smi.SECOND_TRY) + _node.MODINFO_SECONDS
 
@@ -65,7 +65,13 @@ def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | Non
         passed_through=facts.passed_through,
     )
     if "mig" in gather:
-        result["mig_instances"] = _mig_layout.read(smi, facts.gpus) if smi else {}
+        try:
+            result["mig_instances"] = _mig_layout.read(smi, facts.gpus) if smi else {}
+        except FleetError as error:
+            if "findings" not in gather:
+                raise
+            # The other findings may say why.
+            result["mig_instances"], facts = {}, replace(facts, unfinished=[*facts.unfinished, error.cause])
     if "findings" in gather:
         facts = _look_closer(host, smi, facts) if smi else facts
         found = findings(host, facts)
@@ -86,6 +92,7 @@ def _look_closer(host: Host, smi: _smi.Smi, facts: Facts) -> Facts:
         facts = replace(facts, log=_kmsg.read(host))
     if not facts.gpus or facts.reading.lost:
         return facts
+    facts = replace(facts, losses=_containers.read(host))
     try:
         # A machine with one GPU has its links turned off. In partitions, they come and go with the workloads.
         if len(facts.gpus) > 1 and not facts.partitioned:
@@ -100,6 +107,9 @@ def _look_closer(host: Host, smi: _smi.Smi, facts: Facts) -> Facts:
 def findings(host: Host, facts: Facts) -> list[Finding]:
     """Everything that is wrong, strongest remedy first."""
     found = [*_of_hardware(host, facts), *_node.find(host, facts), *_dangling.find(host, facts)]
+    if all(finding.remedy == "none" for finding in found):
+        # On a sick host the pods get the same error, for the host's reason.
+        found += _container_access.find(facts.losses)
     found += _blind_spots(facts, {finding.code for finding in found if finding.remedy != "none"})
     if any(finding.remedy in ("reset_gpu", "reboot") for finding in found):
         # A known fault often brings others, or hides state. Its cure goes first, and the next look shows what is left.
@@ -146,7 +156,7 @@ def _blind_spots(facts: Facts, codes: Collection[str]) -> Iterator[Finding]:
         evidence.append("/sys/bus/pci/devices cannot be read")
     if unknown := [address for address, links in facts.links.items() if links is None]:
         evidence.append(f"`nvidia-smi nvlink -s` does not tell the links of GPU {', '.join(unknown)}")
-    evidence += filter(None, (facts.log.problem, facts.rdma.problem, *facts.unfinished))
+    evidence += filter(None, (facts.log.problem, facts.rdma.problem, facts.losses.problem, *facts.unfinished))
     evidence += [error.cause for error in facts.runtime.unreadable.values()]
     if evidence:
         summary = "Part of the node's state cannot be read, so it is not known to be healthy."

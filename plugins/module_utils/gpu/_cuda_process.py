@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import IO, NoReturn
 
 from ..host._host import Host
+from ..host._program import wait_for_child
 from . import _cuda, _owner
 from ._cuda import Attempt, Ending
 
@@ -32,7 +33,6 @@ _FOLDERS = (
 )
 # libcuda asks for these by name, which finds them only where they are loaded already or on the loader's path.
 _COMPILERS = ("libnvidia-gpucomp.so.", "libnvidia-ptxjitcompiler.so.1")
-_POLL = 0.01
 _GRACE = 10
 
 
@@ -70,7 +70,7 @@ def attempt_all(library: Library, devices: Sequence[tuple[str, str]], timeout: i
                 _be_child(library, uuid, address, notes.fileno(), timeout)
             children.append((pid, notes))
         deadline = time.monotonic() + timeout
-        return [_ending(_wait(pid, deadline), notes, timeout) for pid, notes in children]
+        return [_ending(wait_for_child(pid, deadline - time.monotonic()), notes, timeout) for pid, notes in children]
 
 
 def _be_child(library: Library, uuid: str, address: str, notes: int, timeout: int) -> NoReturn:
@@ -111,18 +111,6 @@ def _load(library: Library) -> ctypes.CDLL:
         os.chroot(library.root.root)
         os.chdir("/")
     return cuda
-
-
-def _wait(pid: int, deadline: float) -> int | None:
-    """The child's exit code, or None when it was still running. It is then killed, and not waited for."""
-    while True:
-        ended, status = os.waitpid(pid, os.WNOHANG)
-        if ended:
-            return os.waitstatus_to_exitcode(status)
-        if time.monotonic() >= deadline:
-            os.kill(pid, signal.SIGKILL)
-            return None
-        time.sleep(_POLL)
 
 
 def _ending(code: int | None, notes: IO[bytes], timeout: int) -> Attempt:

@@ -10,11 +10,13 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
 _MAX_BYTES = 16 * 1024 * 1024
+_POLL = 0.01
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,19 @@ def run_program(argv: Sequence[str], timeout: float, env: Mapping[str, str] | No
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(grace)
         return Result(code, _written(out), _written(err), unkillable=bool(grace) and child.returncode is None)
+
+
+def wait_for_child(pid: int, seconds: float) -> int | None:
+    """A forked child's exit code, or None when it was still running. It is then killed, and not waited for."""
+    deadline = time.monotonic() + seconds
+    while True:
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+        if time.monotonic() >= deadline:
+            os.kill(pid, signal.SIGKILL)
+            return None
+        time.sleep(_POLL)
 
 
 def _written(stream: IO[bytes]) -> str:
