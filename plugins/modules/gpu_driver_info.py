@@ -102,6 +102,10 @@ runtime:
         - Present when the toolkit's pod, as it ends, would take a runtime of the host's with it, or may have.
         - See M(gpufleet.ops.gpu_toolkit_state).
       type: bool
+containerd:
+  description: The C(config) and C(socket) that the running containerd was given on its command line, if any.
+  returned: success
+  type: dict
 mig_reapplied_by:
   description: Host services and GKE settings that would turn MIG on again at boot.
   returned: success

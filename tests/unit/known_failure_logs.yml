@@ -180,6 +180,8 @@ plugin-finds-no-gpu: 'I0102 03:04:05.000002       1 main.go:381] No devices foun
 feature-file-denied: 'error atomically writing file: mkdir /etc/kubernetes/node-feature-discovery/features.d/gfd-tmp: permission denied'
 node-feature-api-missing: 'failed to create NodeFeature object "nvidia-features-for-gpu-1": the server could not find the requested resource'
 dra-checkpoint: 'Error: error creating driver: unable to get checkpoint: checkpoint is corrupted'
+dra-driver-too-old: 'E0102 03:04:05.000001 1 device_state.go:776] IMEXDaemonsWithDNSNames feature requires GPU driver version >= 570.158.1, but found 570.86.15'
+dra-feature-gates: 'Error: feature gate DynamicMIG is currently mutually exclusive with MPSSupport'
 dra-no-imex: "Error: error creating driver: error getting nvcap for IMEX channel '0': error getting device major"
 dra-api-missing: 'failed to list *v1.ResourceSlice: the server could not find the requested resource'
 nvml-too-old: 'nvidia-device-plugin: symbol lookup error: nvidia-device-plugin: undefined symbol: nvmlDeviceGetGpuFabricInfo'

@@ -1,17 +1,20 @@
 """From a pod's state, Events and log to the cause, the next step, and whether repair acts."""
 
 import pytest
+from ansible_collections.gpufleet.ops.plugins.module_utils.findings import _probe
 from ansible_collections.gpufleet.ops.plugins.module_utils.findings._finding import Finding
+from ansible_collections.gpufleet.ops.plugins.module_utils.host._host import Host
 from ansible_collections.gpufleet.ops.plugins.module_utils.host._kernel import KernelModule
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.diagnosis import _diagnosis, _evidence, _failing
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._deployed import Deployed
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._probe import RuntimeStatus
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._probe import Probe, RuntimeStatus
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._repair import Repair
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._history import Entry
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.node import _pods
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options._settings import Settings
 from diagnosing import EMPTY_MIG, GFD, MIG, NO_LABELS, NOW, PLUGIN, node, probe
 from incidents import Api, judge, operand, plugin_daemon_set
+from lab.runtime_trees import Tree, daemon
 
 DRIVER, TOOLKIT, VALIDATOR, MANAGER = "driver", "container-toolkit", "operator-validator", "mig-manager"
 BASE = [operand(DRIVER, "Ready"), operand(TOOLKIT, "Ready")]
@@ -155,6 +158,14 @@ def test_the_fix_has_this_nodes_own_paths(kubelet, given, config, socket):
     decision = judge(BASE[0], operand(TOOLKIT, log=NO_SOCKET), host=probe(containerd=given), kubeletVersion=kubelet)
     assert "unable to dial" in decision.summary and "exit status 1" not in decision.summary
     assert f"CONTAINERD_CONFIG={config} and CONTAINERD_SOCKET={socket}" in decision.next_step
+
+
+def test_the_probe_tells_the_paths_of_the_running_containerd(tmp_path):
+    config = "/opt/rke2/agent/etc/containerd/config.toml"
+    Tree(tmp_path).write({"proc/modules": ""})
+    Tree(tmp_path).write(daemon("containerd", "-c", config, "-a", "/run/x.sock", unit="rke2-agent.service"))
+    seen = Probe.of(_probe.inspect(Host(str(tmp_path)), (), None, 10))
+    assert seen.containerd == {"config": config, "socket": "/run/x.sock"}
 
 
 BUILDING = "Compiling NVIDIA driver kernel modules..."

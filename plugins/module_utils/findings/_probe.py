@@ -43,6 +43,7 @@ def inspect(host: Host, gather: Collection[str], nvidia_smi: Sequence[str] | Non
         modules=[module.as_dict() for module in modules],
         driver=owner.as_dict(),
         runtime=runtime.as_dict(),
+        containerd=runtime.containerd_paths(),
         mig_reapplied_by=_owner.mig_reapplied_by(host),
     )
     holders = _holders.find_holders(host, modules) if "holders" in gather else []

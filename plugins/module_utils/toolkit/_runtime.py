@@ -151,6 +151,15 @@ class Runtime:
             config.default_has_no_equal or any(map(config.at_risk, config.files)) for config in self.configs
         )
 
+    def containerd_paths(self) -> dict[str, str]:
+        """The paths on the running containerd's command line. Docker starts one of its own, which is not the node's."""
+        daemons = [config.engine.daemon for config in self.configs if config.engine.daemon]
+        own = [each for each in daemons if each.program == "containerd" and each.unit != "docker.service"]
+        # A distribution's containerd may run beside the host's, and only the former is given its config.
+        given = next((each for each in own if each.config), None)
+        paths = {"config": given.config, "socket": given.path("--address", "-a")} if given else {}
+        return {name: path for name, path in paths.items() if path}
+
     def as_dict(self) -> dict[str, Any]:
         rare = {
             "host_runtime_at_risk": self.host_runtime_at_risk,

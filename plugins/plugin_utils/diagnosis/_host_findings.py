@@ -91,7 +91,9 @@ def _missing_driver(finding: Finding, node: Json, pods: list[Pod], probe: Probe,
         said = _explanation.explain(node, failing, probe, evidence.about(failing))
         summary = f"No NVIDIA driver is loaded, and its pod {_failing.trouble_of(failing)}. {said.why}"
         if finding.remedy == "manual":  # The kernel has told the host why.
-            return _with(replace(finding, pod=failing.key), "manual", *said.evidence)
+            match = _explanation.recognize(failing, evidence.about(failing))
+            step = said.next_step if match and not match.failure.general else finding.next_step
+            return _with(replace(finding, pod=failing.key, next_step=step), "manual", *said.evidence)
         return _with(
             replace(finding, summary=summary, pod=failing.key, next_step=said.next_step), "manual", *said.evidence
         )

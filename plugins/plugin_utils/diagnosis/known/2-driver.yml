@@ -12,7 +12,7 @@ failures:
       Turn Secure Boot off on {node}, or use signed modules: set the Helm values driver.usePrecompiled=true and
       driver.version to a branch that NVIDIA builds for kernel {kernel}, or install your distribution's signed driver on
       the host.
-    sources: [NVIDIA/cloud-native-docs:gpu-operator/precompiled-drivers.rst]
+    sources: [NVIDIA/gpu-operator#1726, NVIDIA/gpu-operator#141]
 
   - name: nouveau
     messages:
@@ -47,7 +47,7 @@ failures:
     also: [NVRM]
     cause: These GPUs have no GSP processor, which the open kernel modules need.
     fix: Set the Helm value driver.kernelModuleType=proprietary, with a driver.version that still supports these GPUs.
-    sources: [NVIDIA/gpu-driver-container:ubuntu22.04/nvidia-driver]
+    sources: [negativo17/nvidia-driver#158, NVIDIA/gpu-operator:deployments/gpu-operator/values.yaml]
 
   - name: gpu-not-supported
     messages:
@@ -57,7 +57,7 @@ failures:
     fix: >-
       Set the Helm value driver.version to a branch whose list of supported products has this GPU. A vGPU, such as
       Azure's NVads A10 v5, needs the vGPU guest driver (GRID) instead.
-    sources: [NVIDIA/nvtrust#55]
+    sources: [NVIDIA/nvtrust#55, anomixer/proxmox-vgpu-installer#29]
 
   - name: pci-address-space
     messages: [This PCI I/O region assigned to your NVIDIA device is invalid]
@@ -146,7 +146,7 @@ failures:
     also: *install_failed
     cause: The driver container does not trust the certificate of a package repository, or of a proxy in front of it.
     fix: Put your CA certificate in a ConfigMap in {namespace}, and name it in the Helm value driver.certConfig.name.
-    sources: [NVIDIA/gpu-operator#190, NVIDIA/cloud-native-docs:gpu-operator/install-gpu-operator-air-gapped.rst]
+    sources: [NVIDIA/gpu-operator#190, NVIDIA/gpu-operator:deployments/gpu-operator/values.yaml]
 
   - name: repository-unreachable
     messages:
@@ -288,7 +288,7 @@ failures:
     fix: >-
       If {node} has NVIDIA's driver packages, remove them and reboot, or keep them and set the Helm value
       driver.enabled=false.
-    sources: [NVIDIA/cloud-native-docs:gpu-operator/getting-started.rst]
+    sources: [Arc-Compute/LibVF.IO#20]
 
   - name: gke-driver-download
     messages: ["Failed to download GPU driver", "Failed to download ...NVIDIA-Linux", "nvidia-drivers-...403"]

@@ -52,7 +52,7 @@ failures:
     messages: [failed to find valid nri socket]
     cause: The toolkit is set to run as an NRI plugin, and the container runtime does not offer NRI.
     fix: Turn NRI on in {runtime_config} and restart the runtime, or set the Helm value cdi.nriPluginEnabled=false.
-    sources: [NVIDIA/nvidia-container-toolkit:cmd/nvidia-ctk-installer/main.go]
+    sources: [NVIDIA/nvidia-container-toolkit:cmd/nvidia-ctk-installer/container/runtime/nri/plugin.go]
 
   - name: second-toolkit
     messages: [unable to get flock on pidfile]

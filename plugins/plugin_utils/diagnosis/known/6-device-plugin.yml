@@ -81,7 +81,7 @@ failures:
     fix: >-
       Check the mps-control-daemon pod on {node}, which needs the label nvidia.com/mps.capable=true from GPU feature
       discovery. Use the Helm chart for MPS, since the static manifest has no such daemon.
-    sources: [NVIDIA/k8s-device-plugin:internal/plugin/mps.go, NVIDIA/k8s-device-plugin#1595]
+    sources: [NVIDIA/k8s-device-plugin:internal/plugin/server.go, NVIDIA/k8s-device-plugin#1595]
 
   - name: cdi-without-nvml
     messages: [CDI --device-list-strategy options are only supported on NVML-based systems]
@@ -149,6 +149,18 @@ failures:
       Drain the GPU pods from {node}. Then delete checkpoint.json in the plugin's folder under /var/lib/kubelet/plugins,
       and delete the pod {pod}.
     sources: [kubernetes-sigs/dra-driver-nvidia-gpu#1100]
+
+  - name: dra-driver-too-old
+    messages: ["IMEXDaemonsWithDNSNames feature requires GPU driver version >= {wanted}"]
+    cause: The DRA driver's part for ComputeDomains needs driver {wanted} or later.
+    fix: Upgrade the driver, or set featureGates.IMEXDaemonsWithDNSNames=false in the DRA driver's Helm values.
+    sources: [NVIDIA/k8s-dra-driver-gpu:cmd/compute-domain-kubelet-plugin/device_state.go]
+
+  - name: dra-feature-gates
+    messages: [feature gate ... is currently mutually exclusive with, feature gate ... requires ... to also be enabled]
+    cause: The DRA driver's feature gates do not go together.
+    fix: Change one of the two gates that the message names, under featureGates in the DRA driver's Helm values.
+    sources: [NVIDIA/k8s-dra-driver-gpu:pkg/featuregates/featuregates.go]
 
   - name: dra-no-imex
     messages: [error getting nvcap for IMEX channel, error getting max IMEX channel count]
