@@ -1,4 +1,5 @@
-# Every target installs what it needs into .venv/ and .tools/. Paths stay relative, so the checkout's may hold spaces.
+# Every target but test-gpu installs what it needs into .venv/ and .tools/.
+# Paths stay relative, so the checkout's may hold spaces.
 PYTHON ?= python3
 SCENARIO ?= wedged-uvm
 NODES ?=
@@ -14,7 +15,7 @@ PYTEST := .venv/bin/python -m pytest -p lab.no_skips
 PARALLEL = -n $(JOBS) --dist load --maxschedchunk 1
 LAB := PYTHONPATH=tests .venv/bin/python -m lab
 
-.PHONY: help demo test test-installs test-edges test-system test-vm test-faults test-guards test-packaging test-more bench lint reference changelog lab-up lab-down tools ansibles system-packages vm-packages
+.PHONY: help demo test test-installs test-edges test-system test-vm test-gpu test-faults test-guards test-packaging test-more bench lint reference changelog lab-up lab-down tools ansibles system-packages vm-packages
 
 help:
 	@echo "make demo            clean up a wedged cluster in the lab, reinstall the operator, and verify"
@@ -23,6 +24,7 @@ help:
 	@echo "make test-edges      run the other journeys: rarer faults, odd input, users' own plays and the lab itself"
 	@echo "make test-system     run the tests that need sshd, IPMI or Chromium, and install those (as root)"
 	@echo "make test-vm         run the tests that need a real kernel, in a QEMU guest"
+	@echo "make test-gpu        try the probe and the compute test on this machine's GPUs, with only Python"
 	@echo "make test-faults     try every kill point and API fault, and count those survived"
 	@echo "make test-guards     take out the code behind each safety promise, and see its test fail"
 	@echo "make test-packaging  install the collection, and run it on the oldest and the newest ansible-core"
@@ -71,6 +73,10 @@ test-system: tools system-packages
 test-vm: tools vm-packages
 	PYTHONPATH=tests .venv/bin/python -m lab.vm.image
 	$(PYTEST) --timeout 1200 tests/vm $(ARGS)
+
+# It installs nothing, so that it works on a GPU node with no network.
+test-gpu:
+	@PYTHONPATH=.:tests $(PYTHON) -B -m real_gpu $(ARGS)
 
 test-faults: tools
 	GPUFLEET_FAULTS=all $(PYTEST) -p lab.faults $(PARALLEL) --timeout 3000 \

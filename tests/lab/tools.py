@@ -13,7 +13,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 ROOT = CHECKOUT / ".tools"
 
 KUBERNETES = "1.34.3"
-# program: (package, version, name of the file in the package)
+# program: (package, version, the file's name in the package's bin/, or its path in the package)
 PROGRAMS = {
     "etcd": ("etcd", "3.4.16", "etcd"),
     "kube-apiserver": ("kubernetes-server", KUBERNETES, "kube-apiserver"),
@@ -25,7 +25,7 @@ PROGRAMS = {
     "helm3": ("kubernetes-helm", "3.19.0", "helm"),
     "bwrap": ("bubblewrap", "0.11.1", "bwrap"),
     "java": ("openjdk", "17.0.18", "java"),
-    "libcuda": ("cuda-compat", "12.9.1", "../cuda-compat/libcuda.so.1"),
+    "libcuda": ("cuda-compat", "12.9.1", "cuda-compat/libcuda.so.1"),
     "python-node": ("python", "3.9.23", "python"),
     "python-oldest": ("python", "3.10.22", "python"),
     "python-newest": ("python", "3.15.1", "python"),
@@ -48,7 +48,7 @@ def path(program: str) -> Path:
                 # In a process of its own: rattler's threads and event loop stay out of the caller.
                 subprocess.run([sys.executable, "-I", __file__, f"{package}=={version}", str(prefix)], check=True)
                 done.touch()
-    return prefix / "bin" / file
+    return prefix / file if "/" in file else prefix / "bin" / file
 
 
 def install_all() -> None:
