@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 from lab.awx import Awx, Refused
 from lab.rolls import fleet, record
+from lab.scenarios import wedged_uvm
 from lab.tools import CHECKOUT
 
 SCHEMA = json.loads((CHECKOUT / "docs" / "report.schema.json").read_text())
@@ -100,3 +101,63 @@ def test_slices_share_the_budget_and_keep_to_their_own_hosts(start_lab):
     ]
     assert lab.log.most_cordoned() == 1
     assert awx.env["GPUFLEET_BMC_PASSWORD"] not in json.dumps(second.events())
+
+
+def test_a_launch_for_one_node_does_not_reach_the_fleet(start_lab):
+    lab = start_lab(wedged_uvm())
+    awx = Awx(lab, "cleanup")
+    # People answer with the credential's URL, which may end in a slash.
+    confirmed = {"gpufleet_confirm": f"{lab.control_plane.url}/", "gpufleet_allow_emptydir_loss": "*/*"}
+
+    misspelt = awx.launch("gpufleet cleanup", {**confirmed, "gpufleet_node": "gpu-clean"}, job_type="check")
+    assert misspelt.ignored_fields == {"extra_vars": {"gpufleet_node": "gpu-clean"}}
+    assert misspelt.wait() == "failed", misspelt.output
+    assert "cleanup needs to be told which nodes" in misspelt.output
+
+    limited = awx.launch("gpufleet cleanup with approval", confirmed, limit="gpu-clean").approve()
+    assert limited.wait() == "successful", limited.output
+    assert statuses(limited) == {"gpu-clean": "done"}
+    assert {event.node for event in lab.log.find("cordon")} == {"gpu-clean"}
+    assert "gpu-operator" in lab.helm("list", "--all-namespaces", "--short").stdout
+    assert lab.allocatable("gpu-held")
+
+
+def test_answers_arrive_as_typed_and_leave_the_templates_budget_alone(start_lab):
+    lab = start_lab(fleet({"gpu-1": "eks", "gpu-2": "eks"}))
+    awx = Awx(lab, "maintain", "status", "pause", "unpause")
+    awx.set_variables("gpufleet maintain", {"gpufleet_max_unavailable": 2})
+    awx.project_files["tasks.yml"] = """
+        - ansible.builtin.assert: {that: driver_package == '6.10'}
+        - ansible.builtin.set_fact: {gpufleet_reboot_required: "{{ inventory_hostname == 'gpu-2' }}"}
+    """
+    answers = {"gpufleet_nodes": "all", "gpufleet_confirm": lab.control_plane.url, "gpufleet_tasks": "tasks.yml"}
+
+    def run(name, answers=None, ends="successful", **prompts):
+        job = awx.launch(f"gpufleet {name}", answers, **prompts)
+        assert (job.wait(), job.ignored_fields) == (ends, {}), job.output
+        return job
+
+    run("pause", {"gpufleet_reason": "0123"}, user="launcher")
+    assert run("status", user="launcher").artifacts["gpufleet_status"]["paused"]["reason"] == "0123"
+    run("unpause", user="launcher")
+
+    retyped = {"gpufleet_start_until": "22:30", "gpufleet_expect_kernel": "6.10"}
+    assert re.search("No node starts after .* 22:30 ", run("maintain", {**answers, **retyped}, job_type="check").output)
+
+    job = run("maintain", {**answers, "driver_package": "6.10", "gpufleet_reboot": "never"}, ends="failed")
+    assert statuses(job) == {"gpu-1": "done", "gpu-2": "failed"}
+    assert job.artifacts["gpufleet_report"]["budget"]["max_unavailable"] == 2
+    assert not lab.log.reboots()
+
+
+def test_bmc_settings_in_the_project_are_used_and_a_node_without_them_is_not_rebooted_from_inside(start_lab):
+    lab = start_lab(fleet({"gpu-1": "metal-redfish", "gpu-2": "metal-redfish"}))
+    awx = Awx(lab, "drain_reboot")
+    awx.project_files["playbooks/host_vars/gpu-1.yml"] = json.dumps({"gpufleet_bmc": bmc_of(awx, "gpu-1")})
+
+    job = awx.launch("gpufleet drain_reboot", {"gpufleet_nodes": "all", "gpufleet_confirm": lab.control_plane.url})
+
+    assert job.wait() == "failed", job.output
+    assert statuses(job) == {"gpu-1": "done", "gpu-2": "blocked"}
+    assert [(event.node, event.via) for event in lab.log.find("reboot")] == [("gpu-1", "redfish")]
+    assert "gpufleet_reboot_method=host" in job.output
