@@ -87,6 +87,14 @@ GUARDS = [
         "the cordon to be put back",
     ),
     Guard(
+        2,
+        "a reboot needs the approved plan",
+        "run/_approval.py",
+        {"if needed.reboots and not approved.reboots:": "if False:"},
+        ("unit/test_approval.py", "test_a_node_is_blocked_for_what"),
+        "assert [words in blocker.summary",
+    ),
+    Guard(
         3,
         "only a new boot ID is proof",
         "power/_reboot.py",

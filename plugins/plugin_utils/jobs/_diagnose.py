@@ -42,7 +42,7 @@ class Diagnose(Job):
     def complete_plan(self, context: RunContext) -> None:
         _peers.warn(context.run)
         reports = context.run.reports.values()
-        if reports and not any(report.hardware for report in reports):
+        if reports and not context.run.errors and not any(report.hardware for report in reports):
             raise FleetError(
                 "No node could be probed, so nothing is known of any GPU.",
                 "follow the next step that the summary gives for each node, then run this again.",
