@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller import _awx, _commands
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.power import _bmc
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._choose import choose
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.power._method import Refused, Target
@@ -52,7 +53,7 @@ def test_auto(provider_id, bmc, expected):
 
 
 def test_in_awx_a_bmc_credential_rules_out_falling_back_to_a_reboot_from_inside(monkeypatch):
-    monkeypatch.setenv("AWX_PRIVATE_DATA_DIR", "/runner")
+    monkeypatch.setattr(_commands, "_current", _commands.Invocation(awx=_awx.Launch("gpufleet repair")))
     assert choose("auto", Target("gpu-1")).name == "host"
 
     monkeypatch.setenv("GPUFLEET_BMC_USERNAME", "operator")

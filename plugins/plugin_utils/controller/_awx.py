@@ -60,11 +60,6 @@ def is_under_runner() -> bool:
     return "AWX_ISOLATED_DATA_DIR" in os.environ
 
 
-def is_in_awx() -> bool:
-    """Whether AWX itself started the job, for code that does not see Ansible's variables."""
-    return "AWX_PRIVATE_DATA_DIR" in os.environ
-
-
 def events(text: str) -> list[str]:
     """The text in pieces that AWX shows whole: one for each line, and several for a very long line."""
     wrapper = textwrap.TextWrapper(_LONGEST_EVENT, subsequent_indent="    ", break_on_hyphens=False)

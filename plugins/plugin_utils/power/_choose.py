@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...module_utils._errors import FleetError
-from ..controller import _awx
+from ..controller._commands import is_awx
 from . import _bmc, _ec2
 from ._gce import Gce
 from ._host import Host
@@ -42,7 +42,7 @@ def _detect(target: Target) -> str:
     if target.provider_id.startswith("gce://"):
         return "gce"
     # In AWX a sync can take a host's BMC settings away. A job with a BMC credential is meant to use BMCs.
-    if _awx.is_in_awx() and _bmc.has_login_in_environment():
+    if is_awx() and _bmc.has_login_in_environment():
         raise Refused(
             f"{target.name}: this job has a BMC credential, but the node has no gpufleet_bmc.",
             "set gpufleet_bmc for it as docs/awx.md says. To reboot it from inside, add -e gpufleet_reboot_method=host",
