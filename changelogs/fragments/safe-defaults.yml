@@ -13,7 +13,21 @@ breaking_changes:
   - >-
     A time of day in ``gpufleet_start_until`` that passed within the last six hours is a closed window, and no longer
     means tomorrow. For tomorrow, give the date or a duration.
+  - >-
+    A job that finds no node fails, and says what it looked for. It used to exit 0. ``cleanup`` and a slice of an AWX job
+    only warn. Take a job off its timer for as long as its cluster or selector has no GPU node.
+minor_changes:
+  - >-
+    GPU nodes that have never offered a GPU are found by more clouds' labels and machine types, by the taint
+    ``nvidia.com/gpu``, and by a DaemonSet of NVIDIA's that selects them. Run a job with ``--check`` to see whether it now
+    takes more nodes. The inventory plugin lists DaemonSets for that, which ``examples/rbac.yml`` allows.
+  - repair - after the rollback of a bad driver, it replaces the broken driver pod (``driver_pod_stale``).
+  - repair - a fault that returns is reported with its cure in software, where one is known.
+  - repair - it reboots a node whose GPU a DaemonSet's pod keeps from being reset. That used to block the node.
 bugfixes:
+  - kured's lock is found under any name and in any namespace, as its Helm chart installs it.
+  - The report names the pods that reach a node between the last check and its reboot.
+  - start_operands - it no longer says ``done`` before the operands start on a node that has mig-manager's ``nvsm`` label.
   - >-
     ``gpufleet_start_until`` takes ``24:00``. With a time that the clocks skip, the window closes as they jump, and not up
     to an hour later.

@@ -14,9 +14,7 @@ UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 def lock_for_kured(lab, *names):
     locks = [{"nodeID": name} for name in names]
     lock = json.dumps(locks[0] if len(locks) == 1 else {"maxOwners": len(locks), "locks": locks})
-    lab.api.patch(
-        "DaemonSet", "kured", {"metadata": {"annotations": {"weave.works/kured-node-lock": lock}}}, "kube-system"
-    )
+    lab.api.patch("DaemonSet", "my-kured", {"metadata": {"annotations": {"weave.works/kured-node-lock": lock}}}, "ops")
 
 
 def test_nodes_that_something_else_is_working_on_are_left_alone(start_lab):
@@ -25,7 +23,7 @@ def test_nodes_that_something_else_is_working_on_are_left_alone(start_lab):
     queued, late = gpu_node("gpu-queued", "eks"), gpu_node("gpu-taken-later", "eks")
     queued.labels.update({UPGRADE: "upgrade-required", "karpenter.sh/nodepool": "gpu"})
     queued.annotations["karpenter.sh/do-not-disrupt"] = "false"
-    workloads = [Workload("kured", "cpu-1", "kube-system", kind="DaemonSet"), Workload("web", queued.name)]
+    workloads = [Workload("my-kured", "cpu-1", "ops", kind="DaemonSet"), Workload("web", queued.name)]
     lab = start_lab(Scenario([upgrading, locked, queued, late, Node("cpu-1")], workloads=workloads))
     lab.label(upgrading.name, {UPGRADE: "pod-restart-required"})
     lock_for_kured(lab, locked.name)

@@ -109,3 +109,5 @@ def test_a_lifted_cordon_lets_no_workload_under_the_reboot_and_refused_pods_are_
     assert lab.log.find("pod_deleting", uid=owned)
     assert lab.statuses(app="bare") == ["UnexpectedAdmissionError"]
     assert "default/bare" in result.output
+    (late,) = (each for each in reports(result)["gpu-1"]["warnings"] if "after the last check" in each)
+    assert "default/bare" in late and "default/owned" in late

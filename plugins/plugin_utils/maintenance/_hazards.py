@@ -8,8 +8,8 @@ import json
 from contextlib import suppress
 
 from ..drain._blockers import Blocker
-from ..gpu import _upgrade
-from ..kube._client import ApiError, Client
+from ..gpu import _daemons, _upgrade
+from ..kube._client import Client
 from ..kube._objects import Json, annotations_of, condition, labels_of, name_of
 from ..node import _nodes
 from . import _record
@@ -18,11 +18,13 @@ _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 
 
 def locked_by_kured(client: Client) -> list[str]:
-    with suppress(ApiError, ValueError, KeyError, TypeError, AttributeError):
-        daemon_set = client.get("/apis/apps/v1/namespaces/kube-system/daemonsets/kured")
-        lock = json.loads(annotations_of(daemon_set)["weave.works/kured-node-lock"]) if daemon_set else {}
-        return [entry["nodeID"] for entry in lock.get("locks") or [lock]]
-    return []
+    """kured keeps its lock on its own DaemonSet, whose name and namespace are those of its Helm release."""
+    locked = []
+    for daemon_set in client.items(_daemons.DAEMON_SETS, metadata_only=True):
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            lock = json.loads(annotations_of(daemon_set)["weave.works/kured-node-lock"])
+            locked += [entry["nodeID"] for entry in lock.get("locks") or [lock]]
+    return locked
 
 
 def unsupported(node: Json) -> Blocker | None:

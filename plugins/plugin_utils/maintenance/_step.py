@@ -149,6 +149,10 @@ class StepContext:
         rules = self.settings.rules("all")
         proof = _reboot.carry_out(self.node, options, self.host, lambda: self.drain(rules.at_once()))
         self.report.reboots.append(proof)
+        if late := _drain.latecomers(self.node):
+            self.report.warnings.append(
+                f"Pods reached the node after the last check, and the reboot may have ended them: {some(late)}."
+            )
         self.seen = None
         self.host.hang_up()
         return proof
