@@ -43,7 +43,7 @@ class Finding:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Finding:
         evidence = tuple(data.get("evidence", ()))
-        optional = {key: data.get(key) for key in ("pci_address", "consequence_of", "pod", "next_step")}
+        optional: dict[str, Any] = {key: data.get(key) for key in ("pci_address", "consequence_of", "pod", "next_step")}
         return cls(data["code"], data["remedy"], data["summary"], evidence, **optional)
 
     def as_dict(self) -> dict[str, Any]:
