@@ -66,6 +66,7 @@ awx_surveys:
       - gpufleet_nodes
       - gpufleet_node_selector
       - gpufleet_confirm
+      - gpufleet_change
       - gpufleet_reason
       - gpufleet_max_unavailable
       - gpufleet_max_failures
@@ -104,6 +105,7 @@ awx_surveys:
       - gpufleet_confirm
       - gpufleet_tasks
       - gpufleet_checks
+      - gpufleet_change
       - gpufleet_reason
       - gpufleet_max_unavailable
       - gpufleet_max_failures
@@ -132,7 +134,6 @@ awx_surveys:
       - gpufleet_expect_gpus
       - gpufleet_expect_driver
       - gpufleet_expect_kernel
-      - gpufleet_resume_window
       - gpufleet_task_timeout
   mig_configure:
     description: Give nodes a MIG layout
@@ -452,12 +453,20 @@ awx_questions:
       How long each of those tasks gets, unless it sets timeout. Default: 3600.
     type: text
     required: false
+  gpufleet_change:
+    variable: gpufleet_change
+    question_name: gpufleet_change
+    question_description: >-
+      The name of this change (docs/changes.md), such as a ticket. Nodes that already have it are skipped.
+      status lists the nodes that lack it. Default: a new name for each run.
+    type: text
+    required: false
   gpufleet_resume_window:
     variable: gpufleet_resume_window
     question_name: gpufleet_resume_window
     question_description: >-
-      For how long after its last node a rerun of an unfinished roll skips the nodes that it has done. Default:
-      86400; 604800 in maintain.
+      Without gpufleet_change: for how long after its last node a rerun of an unfinished roll skips the nodes
+      that it has done. Default: 86400.
     type: text
     required: false
   gpufleet_only_if_reboot_required:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from ..plugin_utils.controller._action import FleetAction, show
@@ -30,21 +31,26 @@ class ActionModule(FleetAction):
         _settings.refuse_unknown(self.variables.keys())
         # All that can fail comes before the write, so that a failure never leaves the fleet paused or unpaused.
         named, ledger = self.settings.is_by_name, _ledger.read(self.client)
-        nodes = self._nodes(named)
+        cluster, nodes = self._nodes()
         changed = args["paused"] is not None and args["paused"] != bool(ledger.paused)
         if args["paused"] is not None and not self.check_mode:
             pause = Pause(int(self.client.now()), Person.of(self.variables), self.settings.reason[:200])
             ledger.paused = (ledger.paused or pause) if args["paused"] else None
             _ledger.set_pause(self.client, ledger.paused)
         status = _status.of(nodes, ledger, self.client.now(), whole_history=named)
+        status = _status.with_changes(status, cluster, ledger)
+        if self.settings.change:
+            asked_about = [node for node in nodes if named or _nodes.is_gpu_node(node)]
+            status = replace(status, change=_status.reach_of(self.settings.change, asked_about))
         show(f"\n{_words.text(status, self.client.access.name)}\n")
         if args["paused"] is not None and (named or self.settings.node_selector):
             show("A pause is for the whole cluster. Your selection only chose which nodes are listed above.\n")
         return {"changed": changed, "status": status}
 
-    def _nodes(self, named: bool) -> list[Json]:
-        """Only their metadata, unless a name has to be looked up."""
-        listed = _nodes.list_all(self.client) if named else self.client.items(NODES, metadata_only=True)
+    def _nodes(self) -> tuple[list[Json], list[Json]]:
+        """All nodes, and the selected ones. Only their metadata, unless a name or a change has to be looked up."""
+        whole = self.settings.is_by_name or self.settings.change
+        listed = _nodes.list_all(self.client) if whole else self.client.items(NODES, metadata_only=True)
         nodes = {name_of(node): node for node in listed}
         wanted = _selection.wanted_nodes(self.client, nodes, self.settings.nodes, self.settings.node_selector)
-        return [nodes[name] for name in (nodes if wanted is None else wanted)]
+        return listed, [nodes[name] for name in (nodes if wanted is None else wanted)]

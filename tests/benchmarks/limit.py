@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import Stored
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._ledger import Hold, Ledger
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._unfinished import Unfinished
 from lab import stored
 
 from ._big_cluster import PODS_A_NODE, BigCluster
@@ -36,12 +36,10 @@ def run(folder, small):
 
 def _fullest_ledger(nodes: int) -> str:
     names = [f"ip-10-{number // 200}-{number % 200}-100.ap-southeast-2.compute.internal" for number in range(nodes)]
-    progress = Stored()
-    for name in names:
-        progress = progress.with_node(name, 1_800_000_000)
+    note = Unfinished("CHG-1234", "drain_reboot", "", 1_800_000_000, nodes, nodes, names[-20:])
     slot = Hold(job="drain_reboot", limit=nodes // 10, group="1234567")
     slot.renew(1_800_000_000)
-    return Ledger(dict.fromkeys(names[: nodes // 10], slot), {"drain_reboot-" + "0" * 16: vars(progress)}).dumps()
+    return Ledger(dict.fromkeys(names[: nodes // 10], slot), {"change-" + "0" * 16: vars(note)}).dumps()
 
 
 def _open(cluster, page: Path, nodes: int) -> float:

@@ -56,7 +56,7 @@ def start(lab, proxy, job, names, **more):
     variables.update(gpufleet_mig_layout="all-3g.20gb", gpufleet_max_quarantined="100%", **more)
     if job == "maintain":
         (lab.folder / "tasks.yml").write_text("- ansible.builtin.set_fact: {gpufleet_reboot_required: true}")
-        variables["gpufleet_tasks"] = str(lab.folder / "tasks.yml")
+        variables.update(gpufleet_tasks=str(lab.folder / "tasks.yml"), gpufleet_change="CHG-1")
     account = "gpufleet-cleanup" if job == "cleanup" else "gpufleet"
     return lab.start_play(f"playbooks/{job}.yml", vars=variables, env={"KUBECONFIG": proxy.kubeconfig(account)})
 

@@ -161,26 +161,34 @@ def test_tasks_act_on_the_node_itself_and_a_pause_holds_the_next_one(start_lab):
 @pytest.mark.edges
 def test_a_cancel_a_failed_check_and_a_closed_window_each_carry_on_where_they_ended(start_lab):
     lab = start_lab(fleet({"gpu-1": "eks", "gpu-2": "eks", "gpu-3": "eks"}))
-    typed, everyone = "gpu-3,gpu-1,gpu-2", {"reboot": ["gpu-1", "gpu-2", "gpu-3"]}
+    night = {"nodes": "gpu-3,gpu-1,gpu-2", "change": "CHG-7"}
+    # In files, since other variables would make another change of it.
+    everyone = {name: f"{{{{ lookup('pipe', 'cat ' ~ (folder ~ '/{name}') | quote) }}}}" for name in ("slow", "broken")}
+    everyone["reboot"] = ["gpu-1", "gpu-2", "gpu-3"]
     (lab.folder / "typo.yml").write_text("- ansible.builtin.atp: {name: linux}\n")
 
     typo = start(lab, {}, tasks=str(lab.folder / "typo.yml")).wait()
     assert typo.rc == 2 and "ansible.builtin.atp" in typo.report["errors"][0]["cause"] and "PLAN" not in typo.output
 
-    cancelled = start(lab, {**everyone, "slow": "gpu-1"}, nodes=typed)
+    (project(lab) / "slow").write_text("gpu-1")
+    (project(lab) / "broken").write_text("none")
+    cancelled = start(lab, everyone, **night)
     lab.wait_until(lambda: "waiting for the task Take long" in cancelled.output, "the long task", 240)
     cancelled.process.kill()
     lab.wait_until(lambda: not cancelled.pids(), "the user's task to end with the run", 20)
 
-    failed = start(lab, {**everyone, "broken": "gpu-1"}, nodes=typed).wait()
+    (project(lab) / "slow").write_text("none")
+    (project(lab) / "broken").write_text("gpu-1")
+    failed = start(lab, everyone, **night).wait()
     assert statuses(failed) == {"gpu-1": "failed", "gpu-2": "skipped", "gpu-3": "unchanged"}
     assert failed.rc == 2 and lab.cordoned() == {"gpu-1"} and "burn-in" in reports(failed)["gpu-1"]["summary"]
     assert "<b>burn-in" not in Path(failed.report["files"]["html"]).read_text()
 
-    late = start(lab, everyone, nodes=typed, start_until="2020-01-01T05:00Z").wait()
+    (project(lab) / "broken").write_text("none")
+    late = start(lab, everyone, **night, start_until="2020-01-01T05:00Z").wait()
     assert late.rc == 0 and "1 done, 1 left" in late.output and not lab.cordoned()
 
-    last = start(lab, everyone, nodes=typed).wait()
+    last = start(lab, everyone, **night).wait()
     assert last.rc == 0, last.output
     assert visits(lab) == ["gpu-3", "gpu-1", "gpu-1", "gpu-2"], "only the file that was cut off runs again"
     assert lab.log.reboots() == {"gpu-1": 1, "gpu-2": 1, "gpu-3": 1} and not lab.cordoned()

@@ -8,6 +8,7 @@ from . import stored
 from .pods import role_of, summary
 
 _OWN_LABELS = ("kubernetes.io/hostname", "nvidia.com/gfd.timestamp")
+_COMPARED_APART = (stored.RECORD, stored.HISTORY, stored.CHANGES)
 _NVIDIA_FILES = ("etc/containerd/**/*", "usr/local/nvidia/**/*", "run/cdi/*", "var/run/cdi/*")
 _KINDS = (
     "Namespace CustomResourceDefinition ClusterRole ClusterRoleBinding RuntimeClass DaemonSet Deployment Job Secret"
@@ -22,7 +23,8 @@ def of_node(lab, name) -> dict:
     return {
         "cordoned": bool(node["spec"].get("unschedulable")),
         "labels": {key: value for key, value in node["metadata"]["labels"].items() if key not in _OWN_LABELS},
-        "annotations": {key: value for key, value in annotations.items() if key not in (stored.RECORD, stored.HISTORY)},
+        "annotations": {key: value for key, value in annotations.items() if key not in _COMPARED_APART},
+        "changes": [(each["job"], each["digest"]) for each in stored.changes_in(node) if each["state"] == "done"],
         "repairs": [(each["code"], each["remedies"]) for each in history.get("repairs", [])],
         "record": {key: value for key, value in record.items() if key != "since"},
         "gpus": {key: n for key, n in node["status"]["allocatable"].items() if "nvidia" in key and n != "0"},

@@ -47,7 +47,7 @@ class KillPoints:
         self._workers = {}
         self._by_connection = {}
         self._times = defaultdict(Counter)
-        self._in_ledger = defaultdict(lambda: (False, False))
+        self._in_ledger = defaultdict(bool)
         self._records = defaultdict(dict)
         self._ran_command = set()
         self._reboots_seen = Counter()
@@ -66,7 +66,7 @@ class KillPoints:
             if name is None:
                 return None
             self._note_reboots(name)
-            if request.is_exec and self._in_ledger[name][0]:
+            if request.is_exec and self._in_ledger[name]:
                 self._ran_command.add(name)
             elif name in self._ran_command and _patches_node(request):
                 self._ran_command.remove(name)
@@ -80,7 +80,7 @@ class KillPoints:
                 return
             change = self._describe(name, request)
             if _patches_ledger(request):
-                self._in_ledger[name] = _place_in_ledger(name, request)
+                self._in_ledger[name] = _has_slot(name, request)
             elif _patches_node(request) and stored.RECORD in stored.annotations_of(request.json):
                 self._records[name] = stored.record_in(request.json)
             if change:
@@ -88,14 +88,14 @@ class KillPoints:
 
     def _describe(self, name, request) -> str | None:
         if _patches_ledger(request):
-            (had_slot, was_done), (has_slot, is_done) = self._in_ledger[name], _place_in_ledger(name, request)
-            if had_slot != has_slot:
-                return "taking the slot" if has_slot else "freeing the slot"
-            return "noting the node in the roll" if is_done and not was_done else None
+            has_slot = _has_slot(name, request)
+            return None if has_slot == self._in_ledger[name] else "taking the slot" if has_slot else "freeing the slot"
         if request.path.endswith("/eviction"):
             return "an eviction"
         if not _patches_node(request):
             return None
+        if stamps := stored.changes_in(request.json):
+            return f"the stamp '{stamps[-1]['state']}'"
         if stored.RECORD not in stored.annotations_of(request.json):
             return f"setting {', '.join(request.json['metadata'].get('labels') or request.json['spec'])}"
         old, new = self._records[name], stored.record_in(request.json)
@@ -144,6 +144,5 @@ def _patches_ledger(request) -> bool:
     return request.method == "PATCH" and request.path.endswith(f"/leases/{stored.LEASE[1]}")
 
 
-def _place_in_ledger(name, request) -> tuple[bool, bool]:
-    ledger = stored.ledger_in(request.json)
-    return name in ledger["slots"], any(name in roll.get("done", []) for roll in ledger["rolls"].values())
+def _has_slot(name, request) -> bool:
+    return name in stored.ledger_in(request.json)["slots"]

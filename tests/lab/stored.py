@@ -6,6 +6,7 @@ import json
 
 RECORD = "gpufleet.ops/maintenance"
 HISTORY = "gpufleet.ops/repairs"
+CHANGES = "gpufleet.ops/changes"
 BUDGET = "gpufleet.ops/budget"
 LEASE = ("Lease", "gpufleet-budget", "gpufleet")
 OPT_OUTS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
@@ -22,6 +23,22 @@ def record_in(item) -> dict:
 
 def record(lab, name) -> dict:
     return record_in(lab.api.get("Node", name))
+
+
+def changes_in(item) -> list[dict]:
+    return json.loads(annotations_of(item).get(CHANGES, "{}")).get("changes", [])
+
+
+def changes(lab, name) -> list[dict]:
+    return changes_in(lab.api.get("Node", name))
+
+
+def fields_of(value, path="") -> set[str]:
+    """The path of every field of a report. `counts` has statuses for keys."""
+    if isinstance(value, list):
+        return {path, *(field for item in value for field in fields_of(item, path))}
+    inner = value.items() if isinstance(value, dict) and path != "/counts" else ()
+    return {path, *(field for key, item in inner for field in fields_of(item, f"{path}/{key}"))}
 
 
 def ledger_in(item) -> dict:

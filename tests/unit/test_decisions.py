@@ -13,7 +13,6 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._mig_disable imp
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._release import Release
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._start_operands import StartOperands
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._stop_operands import StopOperands
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import Stored
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._obstacles import BY_HAND
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._record import ASKED, Record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import CERTAIN, NO, POSSIBLE
@@ -41,21 +40,19 @@ from plain_objects import DEPLOY
 
 
 @table(
-    "rolled, record, acts, reboot",
+    "record, reboot",
     {
-        "new": ([], None, "acts", CERTAIN),
-        "another node is done": (["gpu-2"], None, "acts", CERTAIN),
-        "done in an unfinished roll": (["gpu-1"], None, "nothing", NO),
-        "interrupted before its reboot": ([], Record("active", "drain_reboot"), "acts", CERTAIN),
-        "interrupted after it": (["gpu-1"], Record("active", "drain_reboot", reboots=[ASKED]), "acts", NO),
-        "failed after it": ([], Record("failed", "drain_reboot", reboots=[ASKED]), "acts", NO),
-        "rebooted by another job": ([], Record("failed", "repair", reboots=["reboot"]), "acts", CERTAIN),
+        "new": (None, CERTAIN),
+        "interrupted before its reboot": (Record("active", "drain_reboot"), CERTAIN),
+        "interrupted after it": (Record("active", "drain_reboot", reboots=[ASKED]), NO),
+        "failed after it": (Record("failed", "drain_reboot", reboots=[ASKED]), NO),
+        "rebooted by another job": (Record("failed", "repair", reboots=["reboot"]), CERTAIN),
     },
 )
-def test_drain_reboot(rolled, record, acts, reboot):
-    decision = decide(DrainReboot(earlier=Stored(done=rolled)), record=record)
+def test_drain_reboot(record, reboot):
+    decision = decide(DrainReboot(), record=record)
 
-    assert (outcome(decision), decision.reboot) == (acts, reboot)
+    assert (outcome(decision), decision.reboot) == ("acts", reboot)
 
 
 @pytest.mark.parametrize(("required", "acts"), [(True, "acts"), (False, "nothing"), (None, "nothing")])
@@ -87,6 +84,7 @@ RAN = Record("active", "maintain", tasks_done="this")
 )
 def test_maintain(monkeypatch, given, first_step, reboot):
     monkeypatch.setattr(_file, "read_both", lambda *_: (_file.TaskFile(Path("patch.yml"), "this"), None))
+    monkeypatch.setattr(Maintain, "digest", lambda *_: "this")
 
     decision = decide(Maintain(), **given)
 

@@ -184,6 +184,7 @@ def test_nodes_with_the_same_cause_share_one_command():
     [
         ([lost("a"), done("b")], [], "1 of 2 nodes needs attention"),
         ([done("a")], [], "No node needs attention"),
+        ([done("a"), NodeReport("b", "b", "left", "The window closed.")], [], "Not finished: 1 of 2 nodes left"),
         ([NodeReport("a", "a")], [], "Work is planned on 1 node"),
         ([], [], "No node was selected"),
         ([], [{"cause": "No cluster.", "next_step": ""}], "The run was stopped"),

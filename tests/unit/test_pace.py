@@ -8,8 +8,7 @@ from types import SimpleNamespace
 import plain_objects
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps._progress import RememberedRoll, Stored
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _capacity, _ledger
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _capacity
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._budget import NoSlot
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._ledger import Hold, Ledger
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._obstacles import Drains
@@ -116,26 +115,6 @@ def test_the_plan_counts_the_nodes_that_serve_now_and_at_the_worst(limit, pacing
 def test_a_label_that_no_node_has_is_refused():
     with pytest.raises(FleetError, match="Did you mean rack"):
         _schedule.pacing(Settings(group_by="racks"), {"a1": node("a1")})
-
-
-@pytest.mark.parametrize(("window", "skipped"), [(86400, True), (3600, False), (0, False)])
-def test_a_roll_is_carried_on_within_its_window_and_else_the_plan_says_so(monkeypatch, window, skipped):
-    monkeypatch.setattr(_ledger, "recall", lambda client, name: {"at": 1000, "done": ["a1"]})
-    run, client = run_of(1), SimpleNamespace(now=lambda: 1000 + 7200)
-
-    job = RememberedRoll()
-    job.prepare(SimpleNamespace(run=run, client=client, settings=Settings(resume_window=window)))
-
-    assert job.earlier.has("a1") == skipped and bool(run.warnings) == (not skipped)
-
-
-def test_a_roll_over_the_largest_cluster_fits_the_lease():
-    names, progress = [f"{number:063}" for number in range(5000)], Stored()
-    for name in names:
-        progress = progress.with_node(name, 1)
-
-    assert progress.has(names[0]) and progress.has(names[-1]) and not progress.has("another")
-    assert len(Ledger(rolls={"roll": vars(progress)}).dumps()) < 128 * 1024
 
 
 def test_the_next_nodes_task_waits_for_room_in_the_window():

@@ -6,47 +6,67 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from ..maintenance import _stamps
 from ..maintenance._record import ASKED
+from ..maintenance._stamps import Stamp
 from ..maintenance._step import StepContext
 from ..node import _nodes
 from ..options._settings import Settings
 from ..power import _reboot
 from ..report._model import CERTAIN
-from ._job import Decision, NodeSnapshot, Step
+from ._job import Decision, NodeSnapshot, RunContext, Step
 from .steps import _gate, _stack
-from .steps._progress import RememberedRoll
+from .steps._progress import NamedChange
 
 
 @dataclass
-class DrainReboot(RememberedRoll):
+class DrainReboot(NamedChange):
     name = "drain_reboot"
     needs_selection = True
     may_reboot = True
 
     def steps(self) -> Sequence[Step]:
-        return (_reboot_once, _stack.resume_operands, _gate.verify_gpus, self.note_node)
+        return (_reboot_once, _stack.resume_operands, _gate.verify_gpus, self.stamp_done)
 
     def looks_for(self, settings: Settings) -> tuple[str, ...] | None:
         return ("reboot",) if settings.only_if_reboot_required else None
 
-    def decide(self, snapshot: NodeSnapshot) -> Decision:
-        finished = self.skip(snapshot, "rebooted")
-        if finished:
-            return finished
+    def digest(self, action: Any) -> str:
+        """One reboot is like another."""
+        return "reboot"
+
+    def prepare(self, context: RunContext) -> None:
+        earlier = self.name_the_change(context, context.settings.reason, old_work=[])
+        if not context.settings.change:
+            self.carry_on_within_window(context, earlier)
+
+    def decide_anew(self, snapshot: NodeSnapshot, stamps: list[Stamp]) -> Decision:
         if snapshot.resumes(self.name):
-            if snapshot.record and ASKED in snapshot.record.reboots:
+            if snapshot.record and ASKED in snapshot.record.reboots and not self._follows_another(stamps):
                 return Decision(["wait for the GPUs"])
         elif snapshot.settings.only_if_reboot_required and not snapshot.seen.reboot.required:
             return Decision(summary="Its system asks for no reboot.", warnings=snapshot.seen.reboot.doubts)
         return Decision(["drain", "reboot", "wait for the GPUs"], reboot=CERTAIN)
 
     def resume_reboot(self, work: StepContext) -> None:
-        """Let another job's reboot that is still to come serve as the one that was asked for."""
+        """Any reboot that is still to come serves this change. A past one of another change does not."""
         pending = _reboot.unfinished(work.record)
         if pending and pending["boot_id"] == _nodes.boot_id(work.node.object):
-            work.node.note(reboot={**pending, "purpose": ASKED})
+            others = [purpose for purpose in work.record.reboots if purpose != ASKED]
+            work.node.note(reboot={**pending, "purpose": ASKED}, reboots=others)
+        elif self._follows_another(_stamps.read(work.node.object)):
+            super().resume_reboot(work)
+            work.node.note(reboots=[purpose for purpose in work.record.reboots if purpose != ASKED])
+        if not work.has_rebooted(ASKED):
+            self.stamp_begun(work)
         super().resume_reboot(work)
+
+    def _follows_another(self, stamps: list[Stamp]) -> bool:
+        """Whether the user has named this change, and the node's last drain_reboot had another name."""
+        names = [stamp.name for stamp in stamps if stamp.job == self.name]
+        return not self.change.made_up and names[-1:] not in ([], [self.change.name])
 
 
 def _reboot_once(work: StepContext) -> None:

@@ -167,6 +167,10 @@ class Job:
         """A node's turn, in order. Each step finds out for itself whether it is still due."""
         return ()
 
+    def done_since_the_plan(self, work: StepContext) -> str:
+        """Just before the cordon: a sentence on why the node no longer needs the job, or nothing."""
+        return ""
+
     def resume_reboot(self, work: StepContext) -> None:
         """Before the steps: see through a reboot that an interrupted run has recorded."""
         if _reboot.unfinished(work.record):

@@ -5,80 +5,127 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ...module_utils._errors import FleetError
 from ..gpu._probe import Probe
 from ..maintenance._record import ASKED
+from ..maintenance._stamps import BEGUN, Stamp
 from ..maintenance._step import StepContext
 from ..options import _coerce
 from ..options._settings import Settings
+from ..report._change import how_to_carry_on
 from ..report._model import CERTAIN, POSSIBLE
-from ..tasks import _file, _run
+from ..tasks import _file, _inputs, _registered, _run
 from ._job import Decision, NodeSnapshot, RunContext, Step
 from .steps import _gate, _stack
-from .steps._progress import RememberedRoll
+from .steps._progress import NamedChange
 
 _FACT = "gpufleet_reboot_required"
 
 
 @dataclass
-class Maintain(RememberedRoll):
+class Maintain(NamedChange):
     name = "maintain"
     needs_selection = True
     may_reboot = True
 
     def steps(self) -> Sequence[Step]:
         return (
-            _run_tasks,
+            self._run_tasks,
             _reboot_if_due,
             _stack.resume_operands,
             _gate.verify_gpus,
             _require_versions,
             _run_checks,
-            self.note_node,
+            self._finish,
         )
 
     def looks_for(self, settings: Settings) -> tuple[str, ...] | None:
         return () if settings.expect_kernel or settings.expect_driver else None
 
+    def digest(self, action: Any) -> str:
+        """The checks are no part of it, so that to correct a check repeats no node."""
+        settings = action.settings
+        tasks, _checks = _file.read_both(action, settings)
+        ours = [settings.expect_kernel, settings.expect_driver, settings.reboot == "always"]
+        return _inputs.digest(action, tasks, ours)
+
     def prepare(self, context: RunContext) -> None:
         settings = context.settings
         tasks, _checks = _file.read_both(context.action, settings)
-        self.recall(context, tasks.digest, *settings.expect_kernel, *settings.expect_driver)
+        old_work = [tasks.digest, *settings.expect_kernel, *settings.expect_driver]
+        earlier = self.name_the_change(context, str(tasks), old_work, file=str(tasks))
+        unfinished = earlier.name or (self.old_key if self.old_list.done else "")
+        if unfinished and not settings.change:
+            context.run.warnings.append(
+                f"An earlier run of {tasks} left change {unfinished} unfinished. This run is a new change, so it also "
+                f"does the nodes that got that one. {how_to_carry_on(unfinished)}"
+            )
 
-    def decide(self, snapshot: NodeSnapshot) -> Decision:
-        settings, record = snapshot.settings, snapshot.record
-        tasks, checks = _file.read_both(snapshot.host.action, settings)
-        finished = self.skip(snapshot, "maintained")
-        if finished:
-            return finished
+    def is_contradicted(self, snapshot: NodeSnapshot) -> bool:
+        return bool(snapshot.probe and _unmet(snapshot.probe, snapshot.settings))
+
+    def decide_anew(self, snapshot: NodeSnapshot, stamps: list[Stamp]) -> Decision:
+        settings, record, action = snapshot.settings, snapshot.record, snapshot.host.action
+        tasks, checks = _file.read_both(action, settings)
         resumes = snapshot.resumes(self.name)
-        if snapshot.probe and not resumes and not _unmet(snapshot.probe, settings):
+        earlier = [stamp for stamp in stamps if stamp.is_about_the_same(self.change)]
+        if snapshot.probe and not (resumes or self.is_contradicted(snapshot) or self._got_other(earlier, action)):
             return Decision(summary="It has the expected versions.")
-        last = ["wait for the GPUs", *([f"run {checks}"] if checks else [])]
-        is_certain = settings.reboot == "always"
-        if resumes and record and record.tasks_done == tasks.digest:
+        rank = max((stamp.run_began for stamp in earlier if stamp.state != BEGUN), default=0)
+        decision = Decision(["wait for the GPUs", *([f"run {checks}"] if checks else [])], rank=rank)
+        first, is_certain = ["drain", f"run {tasks}"], settings.reboot == "always"
+        if resumes and record and record.tasks_done and record.tasks_done == self.digest(action):
+            if _registered.load(action, snapshot.node, record, checks) is None:
+                decision.drains_fully = True
+                decision.warnings.append(
+                    f"{tasks} runs again, because {checks} uses what it registered, and this controller does not "
+                    "have that."
+                )
+            else:
+                first = []
             if ASKED in record.reboots:
-                return Decision(last)
-            first, is_certain = [], is_certain or record.reboot_wanted
-        else:
-            first = ["drain", f"run {tasks}"]
+                return replace(decision, steps=[*first, *decision.steps])
+            is_certain = is_certain or record.reboot_wanted
         reboot = ["reboot"] if is_certain else [] if settings.reboot == "never" else ["reboot if asked for"]
-        return Decision([*first, *reboot, *last], reboot=CERTAIN if is_certain else POSSIBLE, drains_fully=True)
+        steps = [*first, *reboot, *decision.steps]
+        return replace(decision, steps=steps, reboot=CERTAIN if is_certain else POSSIBLE, drains_fully=True)
 
+    def _got_other(self, earlier: list[Stamp], action: Any) -> bool:
+        """Whether these tasks last ran here with other input, or did not finish. Versions then prove nothing."""
+        last = earlier[-1] if earlier else Stamp()
+        return bool(last.digest) and (last.state == BEGUN or last.digest != self.digest(action))
 
-def _run_tasks(work: StepContext) -> None:
-    tasks, _checks = _file.read_both(work.host.action, work.settings)
-    if work.record.tasks_done == tasks.digest:
-        return
-    work.drain_fully()
-    work.begin(f"run {tasks.path.name}", touches=True)
-    facts = _run.run(work, tasks, "tasks")
-    asked = not _coerce.is_blank(facts.get(_FACT)) and _coerce.boolean(_FACT, facts[_FACT])
-    # A reboot from before these tasks does not serve them.
-    reboots = [purpose for purpose in work.record.reboots if purpose != ASKED]
-    work.node.note(tasks_done=tasks.digest, reboot_wanted=asked, reboots=reboots)
+    def _run_tasks(self, work: StepContext) -> None:
+        action, record = work.host.action, work.record
+        tasks, checks = _file.read_both(action, work.settings)
+        digest = self.digest(action)
+        has_run = record.tasks_done == digest
+        kept = _registered.load(action, work.node.object, record, checks) if has_run else None
+        if kept is not None:
+            _registered.restore(action, kept)
+            return
+        work.drain_fully()
+        work.begin(f"run {tasks.path.name}", touches=True)
+        if not has_run:
+            # A reboot from before these tasks does not serve them.
+            work.node.note(tasks_done="", reboots=[purpose for purpose in work.record.reboots if purpose != ASKED])
+        self.stamp_begun(work)
+        before = _registered.of_host(action)
+        facts = _run.run(work, tasks, "tasks")
+        asked = not _coerce.is_blank(facts.get(_FACT)) and _coerce.boolean(_FACT, facts[_FACT])
+        # Tasks that run a second time may change nothing, and so no longer ask for the reboot that is still due.
+        wanted = asked or (record.reboot_wanted and ASKED not in record.reboots)
+        names = _registered.names_set(before, facts)
+        values = {name: facts[name] for name in _registered.needed_by(action, checks, names)}
+        _registered.save(action, work.node.object, replace(work.record, tasks_done=digest), tasks, values)
+        work.node.note(tasks_done=digest, tasks_set=names, reboot_wanted=wanted)
+
+    def _finish(self, work: StepContext) -> None:
+        self.stamp_done(work)
+        _registered.forget(work.node.object)
 
 
 def _reboot_if_due(work: StepContext) -> None:

@@ -5,12 +5,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...module_utils._errors import FleetError
 from ..controller._commands import command
 from ..controller._text import duration
 from ..drain._blockers import Blocker
+from ..gpu import _upgrade
 from ..kube._objects import Json, name_of
 from ..maintenance import _claim, _faults, _history, _record
 from ..maintenance._obstacles import BY_HAND
@@ -20,7 +21,7 @@ from ..node import _nodes
 from ..options._settings import Settings
 from ..power import _give_back, _reboot
 from ..report._model import LEFT
-from ._job import Decision, Job, NodeSnapshot, Step
+from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 
 
 @dataclass
@@ -29,10 +30,25 @@ class Release(Job):
     claims = False
     needs_selection = True
 
+    stray_holds: list[str] = field(default_factory=list)
+
     def steps(self) -> Sequence[Step]:
-        return (give_up,)
+        return (give_up, self._lift_upgrade_hold)
+
+    def prepare(self, context: RunContext) -> None:
+        self.stray_holds = context.run.survey.stray_holds
+
+    def _lift_upgrade_hold(self, work: StepContext) -> None:
+        if work.node.name in self.stray_holds:
+            work.node.update(lambda node, record: _upgrade.end_hold_ahead(node))
 
     def decide(self, snapshot: NodeSnapshot) -> Decision:
+        decision = self._decide_on_record(snapshot)
+        if snapshot.name in self.stray_holds and decision.otherwise != LEFT:
+            decision.steps.append("let its queued driver upgrade go ahead")
+        return decision
+
+    def _decide_on_record(self, snapshot: NodeSnapshot) -> Decision:
         record, settings = snapshot.record, snapshot.settings
         is_out, hands_back = bool(record and record.state != PARKED), settings.release_mode != "free_slot"
         faults = _open_faults(snapshot.node)

@@ -32,6 +32,7 @@ _INSIDE = {
     "reboot": {**dict.fromkeys(_REQUIRED["reboot"], str), "at": int, "last_start": (int, float)},
     "before": {"hardware": {str: int}, "faults": [str], "compute_test": str, "cuda_unusable": bool},
     "reboots": [str],
+    "tasks_set": [str],
     "replacement": {"at": int, "until": int, "machine": str, "why": str},
     "faults": [{"code": str, "pci_address": (str, type(None)), "summary": str, "gpus": int, "after": [str]}],
     "remedies": [str],
@@ -69,9 +70,11 @@ class Record:
     touched: bool = False
     # A module has drained it in full, so that a pod found before a reboot is a late arrival.
     drained: bool = False
-    # The hash of the user's task file that has run to its end, and whether it asked for a reboot.
+    # The digest of the user's tasks that have run to their end, and whether they asked for a reboot.
     tasks_done: str = ""
     reboot_wanted: bool = False
+    # The names of the variables that those tasks set. Their values are never stored in the cluster.
+    tasks_set: list[str] = field(default_factory=list)
     # What to put back. None stands for a key that was absent.
     cordoned_before: bool = False
     annotations_before: dict[str, str | None] = field(default_factory=dict)

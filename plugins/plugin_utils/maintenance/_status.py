@@ -4,16 +4,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...module_utils._errors import FleetError
+from ..gpu import _upgrade
 from ..kube._objects import Json, epoch, name_of
-from . import _history, _record
+from . import _history, _record, _stamps, _unfinished
 from ._ledger import Ledger
 from ._obstacles import BY_HAND
 from ._runs import Pause, Running
+from ._unfinished import Unfinished
 
 _RECENT = 7 * 86400
 
@@ -32,6 +34,18 @@ class Held:
 
 
 @dataclass(frozen=True)
+class Reach:
+    """Which nodes have one change."""
+
+    name: str
+    done: list[str] = field(default_factory=list)
+    # By node, why it does not count as done. Empty for one that never got the change.
+    lacking: dict[str, str] = field(default_factory=dict)
+    # Those of `done` that got other tasks or variables than the node that was done last.
+    differing: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Status:
     now: int
     paused: Pause | None
@@ -39,6 +53,13 @@ class Status:
     nodes: list[Held] = field(default_factory=list)
     # By node: its repairs, oldest first.
     history: dict[str, list[_history.Entry]] = field(default_factory=dict)
+    unfinished: list[Unfinished] = field(default_factory=list)
+    # By name: how many nodes an unfinished roll of an earlier release has done.
+    old_rolls: dict[str, int] = field(default_factory=dict)
+    # The nodes whose driver upgrade a job holds off ahead of their maintenance.
+    upgrades_held: list[str] = field(default_factory=list)
+    # For the change that gpufleet_change names.
+    change: Reach | None = None
 
 
 def of(nodes: Collection[Json], ledger: Ledger, now: float, whole_history: bool) -> Status:
@@ -46,12 +67,45 @@ def of(nodes: Collection[Json], ledger: Ledger, now: float, whole_history: bool)
     for node in nodes:
         if held := _held(node, ledger, now):
             status.nodes.append(held)
+        if _upgrade.before_hold_ahead(node):
+            status.upgrades_held.append(name_of(node))
         with suppress(FleetError):  # repair reports a damaged one.
             past = _history.read(node)
             entries = [each for each in (*past.earlier, *past.repairs) if whole_history or each.at > now - _RECENT]
             if entries:
                 status.history[name_of(node)] = entries
     return status
+
+
+def with_changes(status: Status, cluster: Iterable[Json], ledger: Ledger) -> Status:
+    """Add the rolls that are not finished. `cluster` is all its nodes."""
+    stamps: dict[str, list[_stamps.Stamp]] = {}
+    for node in cluster:
+        stamps[name_of(node)] = []
+        with suppress(FleetError):  # A damaged list proves nothing.
+            stamps[name_of(node)] = _stamps.stored_on(node)
+    notes = (note.as_of_now(stamps) for note in _unfinished.notes(ledger).values())
+    old = {name: len(each.done) for name, each in _unfinished.old_lists(ledger).items()}
+    return replace(status, unfinished=[note for note in notes if note.lacking], old_rolls=old)
+
+
+def reach_of(change: str, nodes: Iterable[Json]) -> Reach:
+    """This needs whole Nodes, since a stamp counts only for the machine that got it."""
+    done, lacking = {}, {}
+    for node in nodes:
+        try:
+            own = next((each for each in reversed(_stamps.read(node)) if each.name == change), None)
+        except FleetError:
+            lacking[name_of(node)] = "its list of changes cannot be read"
+            continue
+        if own and own.state == _stamps.DONE:
+            done[name_of(node)] = own
+        elif own:
+            lacking[name_of(node)] = "not finished" if own.state == _stamps.BEGUN else "superseded by a later change"
+        else:
+            lacking[name_of(node)] = ""
+    last = max(done.values(), key=lambda stamp: stamp.at, default=_stamps.Stamp())
+    return Reach(change, list(done), lacking, [name for name, own in done.items() if own.digest != last.digest])
 
 
 def _held(node: Json, ledger: Ledger, now: float) -> Held | None:

@@ -5,12 +5,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
+from ...module_utils._errors import FleetError
 from ..operator import _decision
-from ._kinds import BOOLEAN, LIST, PATH, SHARE, TEXT, choice, duration
+from . import _coerce
+from ._kinds import BOOLEAN, LIST, PATH, SHARE, TEXT, Kind, choice, duration
 from ._variable import Topic, variable
 
 LADDER = ("restart_operands", "mig_disable", "reset_gpu", "reboot", "power_cycle", "replace_hardware")
+_LONGEST_CHANGE = 100
+
+
+def _change_name(name: str, value: Any) -> str:
+    if isinstance(value, (float, bool)):
+        raise FleetError(f"{name} is {value!r}, which YAML may have made of another name.", "put the name in quotes.")
+    text = " ".join(_coerce.text(name, value).split())
+    if len(text) > _LONGEST_CHANGE:
+        cause = f"{name} has {len(text)} characters, and may have {_LONGEST_CHANGE}."
+        raise FleetError(cause, "give a short name, and put the rest in gpufleet_reason.")
+    return text
 
 
 @dataclass(frozen=True)
@@ -68,12 +82,19 @@ class DrainReboot(Topic):
 
     JOBS = ("drain_reboot",)
 
+    change: str = variable(
+        Kind("text", _change_name, "str"),
+        "",
+        "The [name of this change](changes.md), such as a ticket. Nodes that already have it are skipped. "
+        "`status` lists the nodes that lack it.",
+        otherwise="a new name for each run",
+        also=("maintain",),
+    )
     resume_window: int = variable(
         duration(0),
         86400,
-        "For how long after its last node a rerun of an unfinished roll skips the nodes that it has done.",
-        jobs=("drain_reboot", "maintain"),
-        job_defaults={"maintain": 7 * 86400},
+        "Without `gpufleet_change`: for how long after its last node a rerun of an unfinished roll skips the nodes "
+        "that it has done.",
     )
     only_if_reboot_required: bool = variable(
         BOOLEAN, False, "Only nodes whose system asks for a reboot: `/run/reboot-required`, or `needs-restarting -r`."

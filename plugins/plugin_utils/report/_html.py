@@ -12,10 +12,11 @@ from typing import Any
 
 import jinja2
 
+from ..controller._commands import as_advised
 from ..controller._text import count, duration, printable
 from ..drain._blockers import Blocker, next_steps
 from ..kube._objects import Json, epoch
-from . import _model, _versions
+from . import _change, _model, _versions
 from ._grouping import alike
 
 # With more nodes than this the grid is dense, and a large group shows dots for names.
@@ -48,6 +49,7 @@ def render(report: Json) -> str:
         report=report,
         nodes=nodes,
         verdict=_verdict(report, nodes),
+        unfinished=as_advised(_change.unfinished(report)),
         held=[node for node in nodes if _model.is_held(node)],
         many=len(nodes) > _MANY,
         actions=_actions(nodes),
@@ -75,6 +77,9 @@ def _verdict(report: Json, nodes: list[Json]) -> Json:
     if _model.PLANNED in report["counts"]:
         text = f"Work is planned on {count(report['counts'][_model.PLANNED], 'node')}"
         return {"status": _model.PLANNED, "text": text}
+    if _model.LEFT in report["counts"]:
+        text = f"Not finished: {report['counts'][_model.LEFT]} of {count(len(nodes), 'node')} left"
+        return {"status": _model.LEFT, "text": text}
     return {"status": _model.DONE, "text": "No node needs attention" if nodes else "No node was selected"}
 
 
@@ -82,7 +87,7 @@ def _actions(nodes: list[Json]) -> list[Json]:
     """A row for each group of nodes with the same trouble and the same cure."""
     return [
         {**vars(group), "status": group.nodes[0]["status"], "differ": group.differ, "story": _story(group.nodes[0])}
-        for group in alike([node for node in nodes if not node["fine"]])
+        for group in alike([node for node in nodes if not node["fine"] or node["status"] == _model.LEFT])
     ]
 
 

@@ -7,9 +7,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..controller._commands import command
-from ..controller._text import duration, one_line, some
+from ..controller._text import count, duration, one_line, some
 from ..kube._objects import timestamp
-from ..maintenance._status import Held, Status
+from ..maintenance._status import Held, Reach, Status
+from ..maintenance._unfinished import Unfinished
 
 _MOST_ROWS = 40
 
@@ -29,6 +30,10 @@ def _lines(status: Status, cluster: str) -> Iterator[str]:
         yield f"  {run.job}{reason} by {run.by}, for {since}: {run.done} done, {run.left} left"
     yield "Nodes:" if status.nodes else "No job holds a node."
     yield from _limited([_node(node) for node in sorted(status.nodes, key=lambda node: node.state == "parked")])
+    if status.upgrades_held:
+        yield upgrades_held(status.upgrades_held)
+    yield from _unfinished(status)
+    yield from _reach(status.change) if status.change else ()
     repairs = sorted(
         ((each.at, name, each) for name, past in status.history.items() for each in past), key=lambda row: -row[0]
     )
@@ -37,6 +42,38 @@ def _lines(status: Status, cluster: str) -> Iterator[str]:
         yield from _limited(
             [f"  {name}: {timestamp(at)} {each.code}, by {some(each.remedies)}" for at, name, each in repairs]
         )
+
+
+def upgrades_held(names: list[str]) -> str:
+    return (
+        f"A cleanup or stop_operands run has held off the driver upgrade of {some(names)}. If that run was killed, "
+        f"run it again, or lift the hold: {command('release', names[:20])}"
+    )
+
+
+def _unfinished(status: Status) -> Iterator[str]:
+    if status.unfinished or status.old_rolls:
+        yield "Changes that are NOT FINISHED:"
+    for note in status.unfinished:
+        what = " ".join(filter(None, [note.job, note.file]))
+        yield f"  {note.name} ({what}): missing on {note.lacking} of {count(note.selected, 'node')}{_names(note)}"
+    for name, done in status.old_rolls.items():
+        yield f"  {name}, which an earlier release began: {count(done, 'node')} done"
+    if not status.change and any(note.lacking > min(len(note.nodes), _MOST_ROWS) for note in status.unfinished):
+        yield "  To list the nodes that lack one of them, add -e gpufleet_change=NAME"
+
+
+def _names(note: Unfinished) -> str:
+    if not note.nodes:
+        return ""
+    return (": " if len(note.nodes) == note.lacking else ", such as ") + some(note.nodes, _MOST_ROWS)
+
+
+def _reach(change: Reach) -> Iterator[str]:
+    yield f"Change {change.name} is on {len(change.done)} of {count(len(change.done) + len(change.lacking), 'node')}."
+    yield from _limited([f"  {name} lacks it" + (f": {why}" if why else "") for name, why in change.lacking.items()])
+    if change.differing:
+        yield f"  With other tasks or variables than the node that got it last: {some(change.differing)}"
 
 
 def _node(node: Held) -> str:

@@ -14,7 +14,7 @@ from ..controller._text import count, duration, one_line, some
 from ..drain._blockers import CONSENTS, Blocker, next_steps
 from ..drain._work import Work
 from ..kube._objects import Json
-from . import _model, _operator, _schedule
+from . import _change, _model, _operator, _schedule
 from ._grouping import Alike, alike
 
 _QUIET = (_model.UNCHANGED, _model.HEALTHY)
@@ -37,6 +37,7 @@ def plan(report: Json) -> str:
         f"{count(len(nodes), 'node')}, {budget['width']} at a time (budget {budget['max_unavailable']}). "
         f"No new node starts after {count(budget['max_failures'] + 1, 'failure')}.",
         *([f"Reason: {report['reason']}"] if report["reason"] else []),
+        *([f"Change: {report['change']}"] if report.get("change") else []),
         *(_schedule.lines(report["schedule"]) if report["schedule"] else ()),
     ]
     for node in sorted(nodes, key=lambda node: node["name"]):
@@ -199,11 +200,14 @@ def _next_steps(report: Json, held: list[Json]) -> Iterator[str]:
     blockers = [blocker for blocker in found if blocker.kind in CONSENTS]
     if blockers and report["counts"].get(_model.BLOCKED, 0) > 1:
         yield f"For all blocked nodes: {next_steps(blockers)[-1]}"
+    unfinished = _change.unfinished(report)
+    yield from [unfinished] if unfinished else []
     failed = [node for node in held if node["maintenance"] != "quarantined"]
     if failed and report["confirmed"]:
         names = [node["name"] for node in _fitting(failed, _ROOM_FOR_NAMES)]
         which = "" if len(names) == len(failed) else f" on the first {len(names)} of {len(failed)}"
-        yield f"To resume, run the same command again. To give up{which}: {command('release', names)}"
+        resume = "" if report.get("change") else "To resume, run the same command again. "
+        yield f"{resume}To give up{which}: {command('release', names)}"
     has_work = _model.PLANNED in report["counts"] or (report["operator"] or {}).get("removed")
     if report["check_mode"] and has_work and not report["errors"]:
         if is_awx():

@@ -28,7 +28,7 @@ from ..node import _helper, _nodes
 from ..options._settings import Settings
 from ..report import _html, _model, _terminal
 from ..report._model import NodeReport, RunError
-from . import _diff
+from . import _diff, _holds
 from ._store import Ending, Run
 
 
@@ -85,9 +85,9 @@ def _tidy_up(run: Run, job: Job, client: Client) -> None:
     if run.confirmed:
         nodes = {name_of(node): node for node in _nodes.list_all(client)}
         _read_back(run, nodes)
-        for name in nodes.keys() & run.nodes.values():
-            if _upgrade.before_hold_ahead(nodes[name]):  # Its turn never came.
-                client.update(_nodes.path(name), _upgrade.end_hold_ahead)
+        own = (nodes[name] for name in nodes.keys() & run.nodes.values())
+        for name in _holds.stray(client, own) if job.claims else ():  # Their turn never came.
+            client.update(_nodes.path(name), _upgrade.end_hold_ahead)
 
 
 def _skip_unstarted(run: Run) -> None:
@@ -108,6 +108,7 @@ def compile_report(run: Run, job: Job, settings: Settings) -> Json:
         "run": run.id,
         "job": run.job,
         "reason": run.reason,
+        "change": run.change or None,
         "ok": not run.errors and not any(job.is_failure(report, settings) for report in reports),
         "changed": run.confirmed and (any(report.changed for report in reports) or bool(operator and operator.removed)),
         "check_mode": run.check_mode,

@@ -17,6 +17,7 @@ from ..maintenance import _budget, _capacity
 from ..maintenance._budget import NoSlot
 from ..maintenance._ledger import Ledger
 from ..node import _nodes
+from ..report import _change
 from ._store import Outages
 
 # For how many seconds one list of the nodes serves all of a run's tasks.
@@ -36,7 +37,9 @@ class Pace:
     def require_open_window(self) -> None:
         pacing = self.context.run.pacing
         if pacing.last_start and time.time() > pacing.last_start:
-            raise Left(f"The window closed at {pacing.last_start_text}.", "the same command carries on from here.")
+            change = self.context.run.change
+            next_step = _change.same_command(change) if change else "the same command carries on from here."
+            raise Left(f"The window closed at {pacing.last_start_text}.", next_step)
 
     def obstacle(self, ledger: Ledger) -> str | None:
         """What the node waits for. Raises `NoSlot` where no wait would help."""

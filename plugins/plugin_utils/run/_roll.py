@@ -164,6 +164,9 @@ class NodeRoll:
         if not self.job.claims:
             return True
         _claim.refuse_quarantined(current, record)
+        if not (record and record.holds_slot) and (summary := self.job.done_since_the_plan(work)):
+            self.report.end(_model.UNCHANGED, summary)
+            return False
         if _reboot.unfinished(record) and not self._resumed:
             summary = "Since the plan, another run has left a reboot of it unfinished."
             self.report.end(_model.SKIPPED, summary, "run this again, for a new plan.")

@@ -57,6 +57,8 @@ class Survey:
     quarantined: list[str] = field(default_factory=list)
     lists: ClusterLists = field(default_factory=ClusterLists)
     capacity: Capacity = field(default_factory=Capacity)
+    # The nodes whose driver upgrade a killed run has left held off.
+    stray_holds: list[str] = field(default_factory=list)
     # Read for a job that gathers findings.
     deployed: Deployed = field(default_factory=Deployed)
 
@@ -188,6 +190,8 @@ class Run:
     confirmed: bool = False
     approval: Approval | None = None
     is_slice: bool = False
+    # The name of the change that it rolls out. One that is made up is set only once the run is confirmed.
+    change: str = ""
     # The nodes in the order in which the user named them, if so.
     typed: list[str] = field(default_factory=list)
     pacing: Pacing = field(default_factory=Pacing)

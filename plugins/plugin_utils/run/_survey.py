@@ -24,7 +24,8 @@ from ..maintenance import _budget, _capacity, _hazards, _ledger, _quarantine
 from ..node import _nodes, _pods
 from ..options._settings import Settings, near_misses
 from ..report._model import NodeReport
-from . import _preload, _schedule, _selection, _token
+from ..report._status import upgrades_held
+from . import _holds, _preload, _schedule, _selection, _token
 from ._store import Cluster, Listed, Run, Survey
 
 
@@ -77,6 +78,9 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     run.survey = _survey_for_changes(run, job, client, list(nodes.values())) if job.steps() else Survey(client.now())
     if "findings" in (job.looks_for(settings) or ()):
         run.survey = replace(run.survey, deployed=_deployed.read(client))
+    run.survey = replace(run.survey, stray_holds=_holds.stray(client, nodes.values()))
+    if run.survey.stray_holds and (job.claims or not job.steps()):
+        run.warnings.append(upgrades_held(run.survey.stray_holds))
     run.is_surveyed = True
     job.prepare(context)
     if job.may_reboot and settings.reboot != "never":

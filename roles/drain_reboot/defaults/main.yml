@@ -4,7 +4,12 @@
 
 ## Drain and reboot
 
-# For how long after its last node a rerun of an unfinished roll skips the nodes that it has done.
+# The name of this change (docs/changes.md), such as a ticket. Nodes that already have it are skipped. `status` lists
+# the nodes that lack it. Default: a new name for each run.
+# gpufleet_change:
+
+# Without `gpufleet_change`: for how long after its last node a rerun of an unfinished roll skips the nodes that it
+# has done.
 # gpufleet_resume_window: 86400
 
 # Only nodes whose system asks for a reboot: `/run/reboot-required`, or `needs-restarting -r`.

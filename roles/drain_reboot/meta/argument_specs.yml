@@ -5,12 +5,17 @@ argument_specs:
     short_description: Drain and reboot nodes
     description: Reboots each selected node once, and returns it when its GPUs are back.
     options:
+      gpufleet_change:
+        type: str
+        description: >-
+          The name of this change (docs/changes.md), such as a ticket. Nodes that already have it are skipped.
+          C(status) lists the nodes that lack it. Default: a new name for each run.
       gpufleet_resume_window:
         type: raw
         default: 86400
         description: >-
-          For how long after its last node a rerun of an unfinished roll skips the nodes that it has done.
-          Takes a duration.
+          Without C(gpufleet_change): for how long after its last node a rerun of an unfinished roll skips
+          the nodes that it has done. Takes a duration.
       gpufleet_only_if_reboot_required:
         type: raw
         default: false

@@ -4,8 +4,9 @@
 
 ## Drain and reboot
 
-# For how long after its last node a rerun of an unfinished roll skips the nodes that it has done.
-# gpufleet_resume_window: 604800
+# The name of this change (docs/changes.md), such as a ticket. Nodes that already have it are skipped. `status` lists
+# the nodes that lack it. Default: a new name for each run.
+# gpufleet_change:
 
 ## Maintain
 

@@ -6,12 +6,11 @@ argument_specs:
     description: >-
       Takes each node out, runs your tasks, reboots if one is due, runs your checks, and returns it.
     options:
-      gpufleet_resume_window:
-        type: raw
-        default: 604800
+      gpufleet_change:
+        type: str
         description: >-
-          For how long after its last node a rerun of an unfinished roll skips the nodes that it has done.
-          Takes a duration.
+          The name of this change (docs/changes.md), such as a ticket. Nodes that already have it are skipped.
+          C(status) lists the nodes that lack it. Default: a new name for each run.
       gpufleet_tasks:
         type: path
         description: >-

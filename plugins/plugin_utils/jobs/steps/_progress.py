@@ -1,101 +1,192 @@
 # Copyright (c) the gpufleet.ops contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The nodes that an unfinished roll has done, kept in the Lease so that running it again repeats none."""
+"""A roll that gives nodes a named change: which nodes have it already, and the stamp on each one that gets it."""
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import dataclass, field
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ....module_utils._errors import FleetError
-from ...controller import _serial
 from ...controller._text import count, duration
-from ...maintenance import _ledger
+from ...kube._client import concurrently
+from ...kube._objects import NODES, Json, timestamp
+from ...maintenance import _ledger, _stamps, _unfinished
+from ...maintenance._stamps import BEGUN, DONE, Stamp
 from ...maintenance._step import StepContext
-from ...report._model import DONE, UNCHANGED
+from ...maintenance._unfinished import OldList, Unfinished
+from ...node import _nodes
+from ...report import _change, _model
 from .._job import Decision, Job, NodeSnapshot, RunContext
-
-_FORGET_AFTER = 30 * 86400
-# Further nodes are noted by a hash, since an object's annotations hold only 256 KB.
-_MOST_NAMES = 500
-
-
-@dataclass(frozen=True)
-class Stored:
-    at: int = 0
-    done: list[str] = field(default_factory=list)
-
-    def has(self, node: str) -> bool:
-        return node in self.done or _short(node) in self.done
-
-    def with_node(self, node: str, now: int) -> Stored:
-        entry = [] if self.has(node) else [node if len(self.done) < _MOST_NAMES else _short(node)]
-        return Stored(now, sorted([*self.done, *entry]))
 
 
 @dataclass
-class RememberedRoll(Job):
-    """A job whose work does not show on a node afterwards. Its steps end with `note_node`."""
+class NamedChange(Job):
+    """A job whose work does not show on a node afterwards. Its steps call `stamp_begun`, and end with `stamp_done`."""
 
-    # Its name in the Lease: the job, and a hash of what it does to which nodes.
-    roll: str = ""
-    earlier: Stored = field(default_factory=Stored)
-    # An earlier try is too long ago to count.
-    has_expired: bool = False
+    # What this run stamps on a node, less what differs between nodes.
+    change: Stamp = field(default_factory=Stamp)
+    # The keys in the Lease of this roll's note, and of the list that an earlier release kept for the same command.
+    key: str = ""
+    old_key: str = ""
+    old_list: OldList = field(default_factory=OldList)
 
-    def prepare(self, context: RunContext) -> None:
-        self.recall(context)
+    def digest(self, action: Any) -> str:
+        """Of what is asked for the host of this action."""
+        raise NotImplementedError
 
-    def recall(self, context: RunContext, *work: str) -> None:
-        """`work` is what else, beside the selection, makes it the same roll."""
-        digest = hashlib.sha256(" ".join([*sorted(context.run.selection), *work]).encode()).hexdigest()
-        self.roll = f"{context.run.job}-{digest[:16]}"
-        stored = _serial.load(Stored, _ledger.recall(context.client, self.roll) or {})
-        window, age = context.settings.resume_window, context.client.now() - stored.at
-        if not stored.done or (window and age < window):
-            self.earlier = stored
+    def decide_anew(self, snapshot: NodeSnapshot, stamps: list[Stamp]) -> Decision:
+        """For a node that is not known to have the change."""
+        raise NotImplementedError
+
+    def is_contradicted(self, snapshot: NodeSnapshot) -> bool:
+        """Whether the node shows that it lacks the change, whatever its stamp says."""
+        return False
+
+    def name_the_change(self, context: RunContext, subject: str, old_work: list[str], file: str = "") -> Unfinished:
+        """Take the user's name or make one up. Returns the note of an unfinished roll with the same `subject`."""
+        run, given, now = context.run, context.settings.change, int(context.client.now())
+        name = given or f"{self.name}-{time.strftime('%Y%m%d-%H%M', time.gmtime(now))}-{uuid.uuid4().hex[:4]}"
+        self.change, run.change = Stamp(name, self.name, file=file, made_up=not given, run_began=now), given
+        self.key = _unfinished.key_for(self.name, run.selection, subject)
+        self.old_key = _unfinished.old_key_for(self.name, run.selection, old_work)
+        ledger = _ledger.read(context.client)
+        self.old_list = _unfinished.old_lists(ledger).get(self.old_key, OldList())
+        return _unfinished.notes(ledger).get(self.key, Unfinished())
+
+    def carry_on_within_window(self, context: RunContext, earlier: Unfinished) -> None:
+        """Take over the name of an unfinished roll, unless it did its last node too long ago."""
+        if earlier.name:
+            name, times = earlier.name, self._times_of(context, earlier.name)
+        else:
+            name, times = self.old_key, [self.old_list.at] * len(self.old_list.done)
+        if not times:
             return
-        self.has_expired = True
-        context.run.warnings.append(
-            f"An unfinished run did {count(len(stored.done), 'node')} of these {duration(max(0, age))} ago. That is "
-            "beyond gpufleet_resume_window, so they are done again."
-        )
+        window, age = context.settings.resume_window, context.client.now() - max(times)
+        if window and age < window:
+            self.change, context.run.change = replace(self.change, name=name), name
+            context.run.warnings.append(
+                f"This run carries on an unfinished one, and skips the {count(len(times), 'node')} that it did. "
+                "To do them again, add -e gpufleet_resume_window=0."
+            )
+        else:
+            context.run.warnings.append(
+                f"An unfinished run did {count(len(times), 'node')} of these {duration(max(0, age))} ago. That is "
+                "beyond gpufleet_resume_window, so they are done again."
+            )
 
-    def skip(self, snapshot: NodeSnapshot, verb: str) -> Decision | None:
-        """The decision for a node that an earlier try has finished."""
-        if not self.earlier.has(snapshot.name) or snapshot.resumes(self.name):
-            return None
-        summary = f"An unfinished run over the same nodes has {verb} it."
-        return Decision(summary=summary, warnings=[f"{summary} To do that again, add -e gpufleet_resume_window=0."])
+    def decide(self, snapshot: NodeSnapshot) -> Decision:
+        try:
+            stamps = _stamps.read(snapshot.node)
+        except FleetError as error:
+            return Decision().block("record", error.cause, error.next_step)
+        action = snapshot.host.action
+        stamps += self._from_old_list(snapshot.name, stamps, action)
+        own = _stamps.find(stamps, self.name, self.change.name)
+        if own is None or snapshot.resumes(self.name):
+            return self.decide_anew(snapshot, stamps)
+        doubt = self._doubt(own, action) or ("it lacks the expected versions" if self.is_contradicted(snapshot) else "")
+        if doubt:
+            decision = self.decide_anew(snapshot, stamps)
+            decision.warnings += [f"It gets change {own.name} again, because {doubt}."] if decision.steps else []
+            return decision
+        return Decision(summary=_skipped(own))
+
+    def done_since_the_plan(self, work: StepContext) -> str:
+        """A timer can start a run while the one before is still rolling."""
+        own = _stamps.find(_stamps.read(work.node.object), self.name, self.change.name)
+        is_new = own is not None and own.at >= self.change.run_began and not self.change.made_up
+        return _skipped(own) if own and is_new and not self._doubt(own, work.host.action) else ""
 
     def confirmed(self, context: RunContext) -> None:
-        if self.has_expired:
-            _ledger.forget(context.client, self.roll)
+        run = context.run
+        run.change = self.change.name
+        self._write_down(context)
+        if self.change.made_up:
+            context.lines_about("change")(f"This change is named {run.change}. {_change.how_to_carry_on(run.change)}")
 
-    def note_node(self, work: StepContext) -> None:
-        """A turn's last step: note the node as done, before its own record goes."""
-        now = int(work.node.client.now())
+    def stamp_begun(self, work: StepContext) -> None:
+        """Before the node is changed. From here on, no stamp of a change that this one may undo counts."""
+        self._stamp(work, BEGUN)
 
-        def edit(ledger: _ledger.Ledger) -> None:
-            ledger.rolls = {
-                key: each for key, each in ledger.rolls.items() if now - each.get("at", now) <= _FORGET_AFTER
-            }
-            stored = _serial.load(Stored, ledger.rolls.get(self.roll, {}))
-            ledger.rolls[self.roll] = _serial.dump(stored.with_node(work.node.name, now))
-
-        _ledger.change(work.node.client, edit)
+    def stamp_done(self, work: StepContext) -> None:
+        """The last step. It comes before the node's record goes, so that a rerun finds one of the two."""
+        if not work.shortfall:
+            self._stamp(work, DONE)
 
     def close(self, context: RunContext) -> None:
-        """Forget a finished roll: from here on, the same command does the same nodes again."""
-        run = context.run
-        if not run.errors and all(report.status in (DONE, UNCHANGED) for report in run.reports.values()):
+        if context.run.confirmed or not context.run.errors:
             try:
-                _ledger.forget(context.client, self.roll)
+                self._write_down(context)
             except FleetError as error:
-                cause = f"The roll was not closed, so the same command will skip these nodes once. {error.cause}"
-                raise FleetError(cause) from None
+                raise FleetError(
+                    f"The roll was not closed, so the Lease still has it as unfinished. {error.cause}"
+                ) from None
+
+    def _doubt(self, own: Stamp, action: Any) -> str:
+        """Why this stamp is no evidence that the node has the change as it is asked for now."""
+        if own.state == BEGUN:
+            return "it did not finish it"
+        if own.state != DONE:
+            return f"a later change ran {own.file} with other tasks or variables, and may have undone it"
+        return "" if own.digest == self.digest(action) else "the tasks or variables are not the same as then"
+
+    def _stamp(self, work: StepContext, state: str) -> None:
+        stamp = replace(self.change, state=state, at=int(work.node.client.now()), digest=self.digest(work.host.action))
+        work.node.update(lambda node, record: _stamps.patch_with(node, stamp))
+
+    def _times_of(self, context: RunContext, name: str) -> list[int]:
+        """When each node got the change of that name."""
+        times = []
+        for node in context.client.items(NODES, metadata_only=True):
+            with suppress(FleetError):  # The node's own plan reports a damaged list.
+                own = _stamps.find(_stamps.stored_on(node), self.name, name)
+                times += [own.at] if own and own.state == DONE else []
+        return times
+
+    def _write_down(self, context: RunContext) -> None:
+        """Note in the Lease which nodes still lack the change. A run that has started nothing leaves no new note."""
+        run = context.run
+        self._move_old_list(context)
+        lacking = {each.name for each in run.reports.values() if each.status not in (_model.DONE, _model.UNCHANGED)}
+        if run.change or not lacking:
+            in_order = [name for name in dict.fromkeys([*run.queue.order, *run.nodes.values()]) if name in lacking]
+            _unfinished.write(context.client, self.key, self.change, len(run.nodes), in_order)
+
+    def _from_old_list(self, node: str, stamps: list[Stamp], action: Any) -> list[Stamp]:
+        """The stamp that stands for the node's place in the old list, unless the node has a newer one.
+
+        The list does not say with which variables the node was done. So it counts only for a run of the list's name.
+        """
+        at = self.old_list.at
+        if not self.old_list.has(node) or any(each.job == self.name and each.at >= at for each in stamps):
+            return []
+        digest = self.digest(action) if self.change.name == self.old_key else ""
+        return [replace(self.change, name=self.old_key, at=at, run_began=at, digest=digest, made_up=True)]
+
+    def _move_old_list(self, context: RunContext) -> None:
+        """Stamp the nodes in the old list, then take it out of the Lease."""
+
+        def move(host: str) -> None:
+            name = context.run.nodes[host]
+
+            def patch(node: Json) -> Json | None:
+                found = self._from_old_list(name, _stamps.read(node), actions[host])
+                return _stamps.patch_with(node, found[0]) if found else None
+
+            if context.run.reports[name].status != _model.BLOCKED:
+                context.client.update(_nodes.path(name), patch)
+
+        if self.old_list.done:
+            hosts = [host for host, name in context.run.nodes.items() if self.old_list.has(name)]
+            actions = {host: context.action.as_host(host) for host in hosts}
+            concurrently(move, hosts)
+            _ledger.forget(context.client, self.old_key)
+            self.old_list = OldList()
 
 
-def _short(node: str) -> str:
-    """No node's name has a #."""
-    return "#" + hashlib.sha256(node.encode()).hexdigest()[:12]
+def _skipped(stamp: Stamp) -> str:
+    return f"Skipped: it got change {stamp.name} at {timestamp(stamp.at)}."
