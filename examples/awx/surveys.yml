@@ -23,6 +23,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -80,6 +81,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -119,6 +121,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -157,6 +160,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -191,6 +195,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -244,6 +249,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -281,6 +287,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -311,6 +318,7 @@ awx_surveys:
       - gpufleet_start_until
       - gpufleet_pause_between
       - gpufleet_unavailable_nodes
+      - gpufleet_on_failure
       - gpufleet_wait_for_budgets
       - gpufleet_wait_for_jobs
       - gpufleet_protect_pods
@@ -772,6 +780,17 @@ awx_questions:
     choices:
       - include
       - skip
+    required: false
+  gpufleet_on_failure:
+    variable: gpufleet_on_failure
+    question_name: gpufleet_on_failure
+    question_description: >-
+      For a node that fails and stays cordoned. keep_slot lets a rerun resume it, and holds up other runs
+      until then. quarantine frees its slot, as long as gpufleet_max_quarantined has room. Default: keep_slot.
+    type: multiplechoice
+    choices:
+      - keep_slot
+      - quarantine
     required: false
   gpufleet_confirm:
     variable: gpufleet_confirm

@@ -43,3 +43,9 @@ class Pacing(Topic):
         "budget. With `include`, selected ones go first.",
         job_defaults={"maintain": "skip"},
     )
+    on_failure: str = variable(
+        choice("keep_slot", "quarantine"),
+        "keep_slot",
+        "For a node that fails and stays cordoned. `keep_slot` lets a rerun resume it, and holds up other runs until "
+        "then. `quarantine` frees its slot, as long as `gpufleet_max_quarantined` has room.",
+    )

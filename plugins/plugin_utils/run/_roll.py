@@ -14,6 +14,7 @@ from pathlib import Path
 from ansible.utils.display import Display
 
 from ...module_utils._errors import FleetError
+from ..controller import _process
 from ..controller._commands import command
 from ..controller._text import count, some
 from ..drain import _work
@@ -25,7 +26,7 @@ from ..maintenance import _budget, _capacity, _claim, _ledger, _quarantine, _rec
 from ..maintenance._runs import Running
 from ..maintenance._step import Quarantine, StepContext, Succeeded
 from ..node import _nodes
-from ..node._live import LiveNode, Replaced
+from ..node._live import LiveNode, Replaced, TakenOver
 from ..node._runner import HostRunner
 from ..power import _reboot
 from ..report import _model
@@ -235,6 +236,8 @@ class NodeRoll:
 
     def _abort(self, work: StepContext, error: FleetError) -> None:
         """Count the failure and end the turn, whether or not the disk still takes anything."""
+        if work.settings.on_failure == "quarantine" and self.job.claims and _stays_cordoned(work, error):
+            error = Quarantine(error.cause)
         if isinstance(error, Quarantine) and not self.intent.may_quarantine:
             error = self._within_quarantine_limit(error)
         try:
@@ -270,6 +273,13 @@ class NodeRoll:
                 _claim.fail(successor, error.cause)
                 return
         _budget.settle(self._client, self.report.name, None)
+
+
+def _stays_cordoned(work: StepContext, error: FleetError) -> bool:
+    """Whether the node itself has failed, in a way that would leave it cordoned with its slot."""
+    record = _record.peek(work.node.last_seen)
+    is_nodes_own = not isinstance(error, (Quarantine, TakenOver, CannotWrite))
+    return bool(is_nodes_own and record and record.run == _process.identity() and (record.touched or record.faults))
 
 
 def _as_fleet_error(error: Exception) -> FleetError:

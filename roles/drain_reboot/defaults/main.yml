@@ -74,6 +74,10 @@
 # With `include`, selected ones go first.
 # gpufleet_unavailable_nodes: include
 
+# For a node that fails and stays cordoned. `keep_slot` lets a rerun resume it, and holds up other runs until then.
+# `quarantine` frees its slot, as long as `gpufleet_max_quarantined` has room.
+# gpufleet_on_failure: keep_slot
+
 ## Draining
 
 # Pods whose `emptyDir` data may be lost, as `namespace` or `namespace/pod`, with `*` patterns.

@@ -90,6 +90,12 @@ argument_specs:
         description: >-
           With C(skip), GPU nodes that others cordoned, or that are not Ready, are left alone and count against
           the budget. With C(include), selected ones go first. Default: C(skip).
+      gpufleet_on_failure:
+        type: str
+        description: >-
+          For a node that fails and stays cordoned. C(keep_slot) lets a rerun resume it, and holds up other
+          runs until then. C(quarantine) frees its slot, as long as C(gpufleet_max_quarantined) has room.
+          Default: C(keep_slot).
       gpufleet_allow_emptydir_loss:
         type: raw
         description: >-
