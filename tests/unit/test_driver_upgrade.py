@@ -212,5 +212,6 @@ def test_no_other_state_is_a_finding(state):
 
 
 def test_the_module_stops_no_operand_under_an_upgrade():
+    work = SimpleNamespace(node=Live(object=upgrading("pod-restart-required")))
     with pytest.raises(FleetError, match="upgrading its driver"):
-        gpu_operands.ActionModule._stop(None, Live(object=upgrading("pod-restart-required")), {"driver"})
+        gpu_operands.ActionModule._stop(None, work, {"driver"})
