@@ -14,6 +14,7 @@ from ...module_utils._errors import Expired, FleetError
 from ...module_utils._redact import redact_data
 from ...module_utils.findings._catalog import codes_with
 from ...module_utils.findings._kind import Trait
+from ..controller import _lasting
 from ..controller._commands import command, find_the_cause
 from ..controller._files import write_whole
 from ..diagnosis import _diagnosis, _intended, _usable
@@ -33,6 +34,11 @@ from .repair._decision import NAME, can_power_cycle
 from .steps import _gate, _stack
 
 _LOOK_EVERY = 5
+
+_NO_EVIDENCE = (
+    "AWX deletes gpufleet_report_dir when this job ends, so it saves no evidence file and no support bundle. "
+    f"The findings stay in the job's artifact and in the Node's Events. To keep the files, {_lasting.GIVE_A_FOLDER}"
+)
 # How long a node that serves GPUs is kept out for its symptoms to clear. NFD passes labels on once a minute.
 _PATIENCE_WHILE_SERVING = 150
 _MIG_FAULTS = ("mig_pending", "mig_enabled_empty", "mig_layout_failed")
@@ -54,6 +60,8 @@ class Repair(Job):
     def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         decision = self.decide(snapshot)
         _replacement.plan(context.client, snapshot, decision)
+        if decision.steps and not _lasting.outlives_job(context.run.report_dir):
+            decision.warnings.append(_NO_EVIDENCE)
         return decision
 
 
@@ -138,6 +146,13 @@ def _serves_despite(work: StepContext, diagnosis: Diagnosis) -> bool:
 def _save(work: StepContext, diagnosis: Diagnosis) -> None:
     """A reboot erases the kernel log. Each look that leads to a remedy gets a file, and its gist goes on the Node."""
     work.begin("save the evidence")
+    if _lasting.outlives_job(str(work.evidence_file)):
+        _write_evidence(work, diagnosis)
+    cause = diagnosis.findings[0]
+    work.event("GpuFleetFinding", f"{cause.summary} {'; '.join(cause.evidence)}", warning=True)
+
+
+def _write_evidence(work: StepContext, diagnosis: Diagnosis) -> None:
     base = work.evidence_file
     file = next(path for n in itertools.count(1) if not (path := base.with_name(f"{base.stem}-{n}.json")).exists())
     evidence = {"node": work.node.name, "time": timestamp(time.time()), **diagnosis.as_dict()}
@@ -147,15 +162,13 @@ def _save(work: StepContext, diagnosis: Diagnosis) -> None:
     except OSError as error:
         raise FleetError(f"The evidence cannot be saved: {error}.", "make room in gpufleet_report_dir.") from None
     work.node.say(f"saved {file}")
-    cause = diagnosis.findings[0]
-    work.event("GpuFleetFinding", f"{cause.summary} {'; '.join(cause.evidence)}", warning=True)
 
 
 def _take_bundle(work: StepContext) -> None:
     """Once for each boot, before a reset, a reboot or a replacement erases what the vendor asks for."""
     node, base = work.node.object, work.evidence_file
     path = base.with_name(f"{base.stem}-{_nodes.boot_id(node)[:8]}.tar.gz")
-    if path.exists():
+    if path.exists() or not _lasting.outlives_job(str(path)):
         return
     work.begin("collect a support bundle")
     try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...module_utils._errors import FleetError
+from ..controller import _lasting
 from ..report import _model
 from ..support import _bundle
 from ._diagnose import Diagnose, examine
@@ -21,6 +22,11 @@ class SupportBundle(Job):
     needs_selection = True
     claims = False
     takes_unprobed = True
+
+    def prepare(self, context: RunContext) -> None:
+        if not _lasting.outlives_job(context.run.report_dir):
+            cause = "No bundle was collected, because AWX deletes gpufleet_report_dir when this job ends."
+            raise FleetError(cause, _lasting.GIVE_A_FOLDER)
 
     def watch(self, snapshot: NodeSnapshot, context: RunContext) -> Decision:
         examine(snapshot)
