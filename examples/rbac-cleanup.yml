@@ -48,3 +48,17 @@ metadata: { name: gpufleet-cleanup }
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-cleanup }
 subjects:
   - { kind: ServiceAccount, name: gpufleet-cleanup, namespace: gpufleet }
+---
+# Cleanup saves what a reinstall needs in a Secret here.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: gpufleet-cleanup, namespace: gpufleet }
+rules:
+  - { apiGroups: [""], resources: [secrets], verbs: [create] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: gpufleet-cleanup, namespace: gpufleet }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-cleanup }
+subjects:
+  - { kind: ServiceAccount, name: gpufleet-cleanup, namespace: gpufleet }

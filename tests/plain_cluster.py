@@ -130,7 +130,9 @@ def _matches(selector, values):
     def holds(term):
         if term.startswith("!"):
             return term[1:] not in values
-        key, _equals, value = term.partition("=")
+        key, equals, value = term.partition("=")
+        if not equals:
+            return key in values
         return values.get(key[:-1]) != value if key.endswith("!") else values.get(key) == value
 
     return all(map(holds, filter(None, selector.split(","))))

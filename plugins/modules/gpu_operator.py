@@ -15,6 +15,7 @@ description:
     its labels on nodes. What others use is kept.
   - It does nothing to hosts. While a GPU node has not been parked, by the role C(gpufleet.ops.cleanup) or by
     M(gpufleet.ops.gpu_operands), the operator stays and RV(operator_removed=false).
+  - First it saves what a reinstall needs, in a Secret in the namespace C(gpufleet).
   - It also removes what C(gpufleet_remove_releases), C(gpufleet_remove_namespaces) and C(gpufleet_remove_crds) list.
   - Each option but O(state) and O(timeout) falls back to the variable of its name with C(gpufleet_) in front.
 extends_documentation_fragment:
@@ -78,7 +79,10 @@ kept:
   type: list
   elements: dict
 reinstall:
-  description: The C(script) and C(commands) that an unfinished cleanup saved, or null. It saves none itself.
+  description:
+    - What was saved for a reinstall, or null. C(secret) names the Secret that holds it, and C(commands) has the one
+      command that reinstalls from any machine.
+    - C(notes) says what that also puts back, and what it leaves to you.
   returned: success
   type: dict
 form:

@@ -8,7 +8,7 @@ import pytest
 from lab.nvidia import dra
 from lab.rolls import statuses
 from lab.scenario import Node, Scenario
-from lab.scenarios import gpu_node, healthy, install_dra_driver, restart_pending_training, wait_for_domain, wedged_uvm
+from lab.scenarios import gpu_node, healthy, install_dra_driver, wait_for_domain, wedged_uvm
 
 GO = {"gpufleet_confirm": "lab"}
 CHANGES = ("cordon", "uncordon", "reboot", "driver_stopped")
@@ -127,7 +127,9 @@ def test_cleanup_leaves_four_kinds_of_node_ready_for_a_reinstall(start_lab, tmp_
     lab.install_operator()
     install_dra_driver(lab)
     lab.api.patch("Node", "gpu-clean", {"spec": {"unschedulable": None}})  # So that its training can return.
-    restart_pending_training(lab)
+    # Kubernetes would get round to these pods by itself, but later.
+    lab.wait_until(lambda: lab.api.list("ResourceClaimTemplate", "ml"), "the new domain's template")
+    lab.kubectl("annotate", "pods", "-n", "ml", "--field-selector=status.phase=Pending", "reinstalled=true")
     lab.wait_green()
     wait_for_domain(lab)
     verified = gate.wait()

@@ -113,7 +113,10 @@ def test_a_helm_chart_of_k3s_and_then_a_hook_that_fails(lab):
     result = remove(lab, save_in=str(lab.folder / "second"))
 
     assert not traces(lab) and not records(lab)
-    assert result.reinstall.script == str(lab.folder / "first" / "install.sh")
+    assert result.reinstall.script == str(lab.folder / "second" / "install.sh")
+    # The first try had deleted the ClusterPolicy, and the save of before that still counts.
+    assert '"cluster-policy"' in (lab.folder / "second" / "policies-of-the-chart.json").read_text()
+    assert len(lab.api.list("Secret", "gpufleet")) == 1
 
 
 def test_a_cluster_extension_of_olm_v1(lab):

@@ -1,16 +1,13 @@
 """The redeploy runbook's own commands."""
 
-import functools
-import http.server
 import json
 import re
 import shutil
 import subprocess
-import threading
 
 import pytest
 from lab.bytecode import startup_folder
-from lab.lab import CHART
+from lab.chart_repository import chart_repository
 from lab.scenario import Scenario, Workload
 from lab.scenarios import gpu_node
 from lab.tools import CHECKOUT
@@ -22,26 +19,18 @@ VALUES = {"dcgmExporter": {"enabled": False}, "driver": {"version": "580.126.20"
 
 
 @pytest.fixture
-def repository(tmp_path):
-    """A folder, and its URL on loopback."""
-    folder = tmp_path / "charts"
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def test_teardown_reinstall_with_another_driver_and_verify(start_lab, repository, tmp_path):
-    """From a clone with spaces in its path, as an admin with no RBAC applied, on one node that runs everything."""
+def lab(start_lab):
     node = gpu_node("only", "eks", wedge_on_unload=True)
     scenario = Scenario([node], VALUES, workloads=[Workload("web", "only")], release="gpus", namespace="nv")
     lab = start_lab(scenario, admin=True)
-    folder, url = repository
-    for version in ("v26.3.3", "v99.0.0"):
-        lab.helm("package", CHART, "--version", version, "--destination", folder)
-    lab.helm("repo", "index", folder)
-    lab.helm("repo", "add", "nvidia", url)
+    with chart_repository(lab):
+        yield lab
+
+
+def test_teardown_reinstall_with_another_driver_and_verify(lab, tmp_path):
+    """From a clone with spaces in its path, as an admin with no RBAC applied, on one node that runs everything."""
+    edits = {"driver": {"version": "580.95.05"}, "gfd": {"imagePullPolicy": "Always"}}
+    lab.api.patch("ClusterPolicy", "cluster-policy", {"spec": edits})
     clone = tmp_path / "my gpu tools"
     shutil.copytree(CHECKOUT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "tests", "gpufleet-reports"))
     (pipeline,) = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/runbooks/redeploy.md").read_text(), re.DOTALL)
@@ -61,6 +50,7 @@ def test_teardown_reinstall_with_another_driver_and_verify(start_lab, repository
     assert (lab.log.reboots(), lab.cordoned()) == ({"only": 1}, set())
     assert lab.allocatable("only") == 1 and lab.labels("only")["nvidia.com/cuda.driver-version.full"] == DRIVER
     lab.wait_until(lambda: lab.statuses(app="web") == ["Running"], "the workload to return")
-    assert "--kube-context=lab install gpus nvidia/gpu-operator --version v26.3.3" in output
+    (policy,) = lab.api.list("ClusterPolicy")
+    assert (policy["spec"]["driver"]["version"], policy["spec"]["gfd"]["imagePullPolicy"]) == (DRIVER, "Always")
     reports = "".join(file.read_text() for file in clone.glob("gpufleet-reports/lab/*") if file.is_file())
     assert "install.sh" in reports and "hunter2" not in reports + output

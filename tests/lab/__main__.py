@@ -44,7 +44,7 @@ def run_demo(_) -> int:
     tools.install_all()
     shutil.rmtree(STATE / "demo", ignore_errors=True)
     print("Starting the lab...", flush=True)
-    with Lab(SCENARIOS["wedged-uvm-dra"](), STATE / "demo") as lab:
+    with Lab(SCENARIOS["edited-by-hand"](), STATE / "demo") as lab:
         return demo.run(lab)
 
 

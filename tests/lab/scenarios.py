@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+
 from .host import Gpu, HostSpec
+from .manifests import thing
 from .nvidia import dra
 from .nvidia.compute_domains import ComputeDomains, compute_domain
 from .scenario import Node, Scenario, Workload
@@ -66,15 +69,38 @@ def install_dra_driver(lab):
     lab.api.create(compute_domain("nvl72", "ml"))
 
 
-def restart_pending_training(lab):
-    """What cleanup's warning asks for after a reinstall: these pods claim the ComputeDomain of before."""
-    for pod in lab.api.list("Pod", "ml", fields="status.phase=Pending"):
-        lab.api.delete("Pod", pod["metadata"]["name"], "ml")
+def edited_by_hand() -> Scenario:
+    """The same with gpu-mig, whose MIG layout is in a ConfigMap that only an edit of the ClusterPolicy names."""
+    scenario = wedged_uvm_dra()
+    h100 = Gpu(
+        name="NVIDIA H100 80GB HBM3", architecture="Hopper", mig="enabled", mig_instances=3, mig_profile="2g.20gb"
+    )
+    node = gpu_node("gpu-mig", "eks", [h100])
+    node.labels["nvidia.com/mig.config"] = "inference"
+    layouts = {
+        "all-disabled": [{"devices": "all", "mig-enabled": False}],
+        "inference": [{"devices": "all", "mig-enabled": True, "mig-devices": {"2g.20gb": 3}}],
+    }
+    edits = {"migManager": {"config": {"name": "custom-mig-config"}}, "cdi": {"enabled": False}}
+    edits["devicePlugin"] = {"env": [{"name": "PASS_DEVICE_SPECS", "value": "true"}]}
+
+    def edit(lab):
+        config = json.dumps({"version": "v1", "mig-configs": layouts})
+        lab.api.create(thing("ConfigMap", "custom-mig-config", scenario.namespace, data={"config.yaml": config}))
+        lab.kubectl("patch", "clusterpolicy", "cluster-policy", "--type=merge", "--patch", json.dumps({"spec": edits}))
+        lab.wait_green()
+        lab.add_deployment("serve-gpu-mig", node.name, namespace="ml", gpus=1)
+
+    # Until the edit, mig-manager does not know that layout.
+    return scenario.but(nodes=[*scenario.nodes, node], broken=[node.name], faults=[*scenario.faults, edit])
 
 
 def wait_for_domain(lab):
-    """Until the DRA driver's controller, its plugin on four nodes and the domain's daemon on two are running."""
-    lab.wait_until(lambda: lab.statuses(namespace=dra.RELEASE) == ["Running"] * 7, "the ComputeDomain's daemons", 120)
+    """Until the DRA driver's controller, its plugin on each GPU node and the domain's daemon on two are running."""
+    pods = 3 + sum(bool(node.spec.host.gpus) for node in lab.nodes.values())
+    lab.wait_until(
+        lambda: lab.statuses(namespace=dra.RELEASE) == ["Running"] * pods, "the ComputeDomain's daemons", 120
+    )
 
 
 def mig_stuck() -> Scenario:
@@ -193,6 +219,7 @@ SCENARIOS = {
         healthy,
         wedged_uvm,
         wedged_uvm_dra,
+        edited_by_hand,
         mig_stuck,
         mig_no_manager,
         orphan_workloads,

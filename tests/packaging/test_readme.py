@@ -43,13 +43,20 @@ def test_every_command_but_makes_works_on_a_cluster(start_lab, tmp_path):
     assert "ok: [" not in output
 
 
-def test_the_demo_cures_the_wedged_node():
+def test_the_demo_cures_the_wedged_node_and_brings_all_back_as_it_was():
     """CI runs the other target, `make test`."""
     assert [command for command in COMMANDS if command.startswith("make ")] == ["make demo", "make test"]
 
     output = run("make demo", CHECKOUT, None)
 
-    after = output.partition("== After ==")[2]
-    assert re.search(r"gpu-wedged +no +0 +0 +1 +none", after), output
-    assert "validation passes on every GPU node" in after
-    assert re.search(r"SUMMARY: verify .*: 4 healthy", after), output
+    cleaned, _, reinstalled = output.partition("== After ==")[2].partition("== Reinstalled ==")
+    assert re.search(r"gpu-wedged +no +0 +0 +1 +off +none", cleaned), output
+    assert re.search(r"gpu-mig +no +0 +0 +0 +off +none", cleaned) and "Helm releases: none" in cleaned, output
+    assert re.search(r"SUMMARY: verify .*: 5 healthy", cleaned), output
+    assert re.search(r"gpu-mig +no +3 +\d+ +0 +3 x 2g.20gb", reinstalled), output
+    assert "As before: the ClusterPolicy, with its edits" in reinstalled and "NOT AS BEFORE" not in reinstalled
+    assert [line.split()[1] for line in output.splitlines() if line.startswith("$ ")] == [
+        "ansible-playbook",
+        "kubectl",
+        "ansible-playbook",
+    ]

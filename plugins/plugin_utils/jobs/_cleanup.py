@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._errors import FleetError
+from ..controller import _lasting
 from ..controller._commands import command
 from ..controller._text import some
+from ..drain._work import SKIP
 from ..gpu import _driver_owner, _release_daemons
 from ..gpu._driver_owner import OPERATOR, UNKNOWN
 from ..gpu._probe import Probe
 from ..kube import _permissions
 from ..kube._objects import Json, labels_of
 from ..kube._permissions import Need
+from ..maintenance._record import ACTIVE, FAILED
 from ..maintenance._step import StepContext
 from ..node import _nodes
 from ..node._pods import Pod
@@ -23,7 +26,7 @@ from ..operator import _helm, _node_marks, _removal
 from ..operator._catalog import DAEMON_SET
 from ..operator._decision import Options
 from ..options._settings import Settings
-from ..report._model import CERTAIN, NO, PLANNED, POSSIBLE
+from ..report._model import CERTAIN, NO, PLANNED, POSSIBLE, NodeReport
 from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from .steps import _holders, _mig, _stack, _toolkit
 
@@ -100,18 +103,20 @@ class Cleanup(Job):
 
     def complete_plan(self, context: RunContext) -> None:
         run, client = context.run, context.client
-        cleaned = [report.name for report in run.reports.values() if report.status == PLANNED]
+        cleaned = {report.name for report in run.reports.values() if _will_be_cleaned(report, context)}
         catalog, install = _removal.look(client)
-        options = context.settings.removal_options()
-        run.operator = _removal.preview(client, catalog, install, _nodes.list_all(client), options, cleaned)
+        nodes, options = _nodes.list_all(client), context.settings.removal_options()
+        run.operator = _removal.preview(client, catalog, install, nodes, options, cleaned)
+        if not run.operator.operator_removed and not run.errors:
+            _refuse_half_a_cleanup(context, _removal.dependants(client, install, nodes), cleaned)
 
     def confirmed(self, context: RunContext) -> None:
         run, reason = context.run, "its removal did not finish, and a part of it may be gone"
         if run.operator:
-            options = _saving(context) if run.operator.operator_removed else context.settings.removal_options()
+            goes = run.operator.operator_removed
             # What any report says until `finish` knows better.
             run.operator = replace(run.operator, removed=[], reason=reason)
-            run.operator = replace(run.operator, reinstall=_removal.begin(context.client, options))
+            run.operator = replace(run.operator, reinstall=_removal.begin(context.client, _saving(context), goes))
 
     def finish(self, context: RunContext) -> None:
         context.run.operator = _removal.remove(context.client, _saving(context), context.lines_about("operator"))
@@ -119,7 +124,7 @@ class Cleanup(Job):
         _release_daemons.restore(context.client, context.lines_about("operator"))
 
     def close(self, context: RunContext) -> None:
-        """Forget a removed install only now, so that the rerun of a killed run still says how to reinstall it."""
+        """Forget a removed install only now, so that the rerun of a killed run still knows its namespaces."""
         run = context.run
         if run.operator and run.operator.operator_removed and (run.confirmed or not run.errors):
             _removal.forget(context.client)
@@ -135,8 +140,8 @@ class Cleanup(Job):
         plugin_goes = any(pod.dra_drivers and (pod.operand or pod in pods) for pod in snapshot.pods)
         if plugin_goes and any(pod.domain_daemon for pod in snapshot.pods):
             decision.warnings.append(
-                "Its workloads are in a ComputeDomain, which goes with the DRA driver. Their successors cannot start "
-                "in a new one: once you have made it, delete those that are Pending."
+                "Its workloads are in a ComputeDomain, which goes with the DRA driver. Their Pending successors are "
+                "then deleted too, so that the next ones can start in a new domain."
             )
         for pod in _holders.stranded_dra_plugins(snapshot.seen, snapshot.pods) if owner == OPERATOR else ():
             if pod not in pods:
@@ -162,7 +167,35 @@ class Cleanup(Job):
 
 
 def _saving(context: RunContext) -> Options:
-    return replace(context.settings.removal_options(), save_in=f"{context.run.report_dir}/{context.run.id}.reinstall")
+    run = context.run
+    folder = f"{run.report_dir}/{run.id}.reinstall" if _lasting.outlives_job(run.report_dir) else ""
+    return replace(context.settings.removal_options(), save_in=folder)
+
+
+def _will_be_cleaned(report: NodeReport, context: RunContext) -> bool:
+    is_skipped = report.work.busy and context.settings.when_busy == SKIP and report.maintenance not in (ACTIVE, FAILED)
+    return report.status == PLANNED and not is_skipped
+
+
+def _refuse_half_a_cleanup(context: RunContext, dependants: list[str], cleaned: set[str]) -> None:
+    """Someone who asks for the whole cluster wants the operator gone. If it has to stay, no node loses its GPUs."""
+    run, staying = context.run, [name for name in dependants if name not in cleaned]
+    selected = set(run.nodes.values())
+    absent = [name for name in staying if name not in selected]
+    # A play of the user's own may have chosen some of the inventory's hosts.
+    is_a_choice = run.selection != ["all:"] or not set(absent).isdisjoint(context.action.variables["groups"]["all"])
+    if not staying or (absent and is_a_choice):
+        return
+    held = [name for name in staying if name in selected]
+    causes = [f"{some(held)} cannot be cleaned now"] if held else []
+    causes += [f"the inventory lacks {some(absent)}"] if absent else []
+    steps = [f"clear what the plan shows for {some(held, 3)}"] if held else []
+    steps += ["add the missing nodes to the inventory"] if absent else []
+    in_part = " To clean only the other nodes and keep the operator, name them in gpufleet_nodes." if cleaned else ""
+    raise FleetError(
+        f"Nothing was changed, because the operator would have to stay: {', and '.join(causes)}.",
+        f"{', '.join(steps)}, then run this again.{in_part}",
+    )
 
 
 def _owner(node: Json, pods: list[Pod], seen: Probe | None, settings: Settings) -> str:

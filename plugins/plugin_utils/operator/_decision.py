@@ -34,7 +34,7 @@ class Options:
     releases: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
     crds: tuple[str, ...] = ()
-    # The folder for what a reinstall needs. With none, nothing is saved.
+    # A folder for a copy of what a reinstall needs. That is saved in the cluster in any case.
     save_in: str = ""
     # In a run with an approved plan: that plan's `named_removals`.
     approved: frozenset[str] | None = None
@@ -58,6 +58,7 @@ class Decision:
     custom_resources: list[list[Item]] = field(default_factory=list)
     # The ComputeDomains, where their controller goes.
     domains: list[Item] = field(default_factory=list)
+    ends_domains: bool = False
     listed_releases: list[Release] = field(default_factory=list)
     policies: list[Item] = field(default_factory=list)
     olm: list[Item] = field(default_factory=list)
@@ -116,7 +117,8 @@ def _helm_charts(catalog: Catalog, install: Install) -> list[Item]:
 def decide(catalog: Catalog, install: Install, nodes: list[Json], options: Options) -> Decision:
     decision = Decision()
     refuse_if_held(catalog, install, options)
-    if _domains.controller_goes(catalog, install, options.lists, options.namespaces):
+    decision.ends_domains = _domains.controller_goes(catalog, install, options.lists, options.namespaces)
+    if decision.ends_domains:
         decision.take(decision.domains, _domains.find(catalog, install), "its controller goes")
         decision.finalized += decision.domains
     _take_listed_releases(catalog, install, options, decision)

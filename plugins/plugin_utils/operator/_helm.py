@@ -8,7 +8,10 @@ import base64
 import gzip
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+import yaml
 
 from ...module_utils._errors import FleetError
 from ..controller._text import some
@@ -41,6 +44,9 @@ class Release:
     version: str = ""
     values: Json = field(default_factory=dict, repr=False)
     record_uid: str = ""
+    # The chart's own values, and the objects that Helm last made from both.
+    defaults: Json = field(default_factory=dict, repr=False)
+    manifest: str = field(default="", repr=False)
 
     @property
     def key(self) -> str:
@@ -53,6 +59,16 @@ class Release:
 
     def is_recorded_in(self, item: Item) -> bool:
         return (item.namespace, recorded_name(item)) == (self.home, self.name)
+
+    def rendered(self, kind: str) -> dict[str, Json]:
+        """By name, its objects of this kind as Helm last made them. One that Python cannot read is left out."""
+        found = {}
+        for document in _documents(self.manifest):
+            if _field(document, "kind") == kind:
+                with suppress(KeyError, TypeError, ValueError, yaml.YAMLError):
+                    body = yaml.safe_load(document)
+                    found[body["metadata"]["name"]] = body
+        return found
 
     def entry(self, reason: str) -> Entry:
         return Entry(HELM_RELEASE, self.name, f"{reason} (chart {self.chart}, {self.status})", self.namespace)
@@ -122,6 +138,8 @@ def read(client: Client, record: Item) -> Release:
             version=stored["chart"]["metadata"].get("version", ""),
             values=stored.get("config") or {},
             record_uid=record.uid,
+            defaults=stored["chart"].get("values") or {},
+            manifest=stored.get("manifest") or "",
         )
     except (AttributeError, EOFError, KeyError, OSError, TypeError, ValueError):
         return Release(record.namespace, name, status, "unreadable", store=record.kind)
@@ -130,8 +148,17 @@ def read(client: Client, record: Item) -> Release:
 def _kinds(manifest: str) -> tuple[tuple[str, str], ...]:
     """By pattern, since a manifest with CRDs in it takes seconds to parse."""
     found = set()
-    for document in re.split(r"^---.*$", manifest, flags=re.MULTILINE):
-        version, kind = (re.search(rf"(?m)^{key}:\s*[\"']?([\w./-]+)", document) for key in ("apiVersion", "kind"))
-        if version and kind and not kind[1].endswith("List") and not _KEEP.search(document):
-            found.add((version[1], kind[1]))
+    for document in _documents(manifest):
+        version, kind = _field(document, "apiVersion"), _field(document, "kind")
+        if version and kind and not kind.endswith("List") and not _KEEP.search(document):
+            found.add((version, kind))
     return tuple(sorted(found))
+
+
+def _documents(manifest: str) -> list[str]:
+    return re.split(r"^---.*$", manifest, flags=re.MULTILINE)
+
+
+def _field(document: str, key: str) -> str:
+    found = re.search(rf"(?m)^{key}:\s*[\"']?([\w./-]+)", document)
+    return found[1] if found else ""

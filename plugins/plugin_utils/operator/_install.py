@@ -42,7 +42,7 @@ class Memory:
     instances: list[str] = field(default_factory=list)
     # None when nothing was noted.
     brought: list[str] | None = None
-    # The folder with what a reinstall needs, and the records and policies that it was made from.
+    # Written by version 0.2.0: its folder with what a reinstall needs, and the UIDs of what that was made from.
     saved_in: str = ""
     saved_from: list[str] = field(default_factory=list)
 

@@ -37,9 +37,13 @@ class ReleaseStatus:
 
 @dataclass(frozen=True)
 class Reinstall:
+    # A copy of the script on this machine. Empty when this run wrote none.
     script: str
-    # Its lines. Empty when another machine has it.
+    # The one command that reinstalls from any machine. None for what only an older release's `script` has.
     commands: list[str]
+    # As namespace/name.
+    secret: str = ""
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

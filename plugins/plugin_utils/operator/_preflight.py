@@ -10,7 +10,7 @@ from ...module_utils._errors import FleetError
 from ..controller._text import some
 from ..gpu import _upgrade
 from ..kube import _permissions
-from ..kube._objects import Json
+from ..kube._objects import NAMESPACE, Json
 from ..kube._permissions import Need, needs
 from ..maintenance import _record
 from ..node import _nodes
@@ -46,6 +46,10 @@ def _stays_cordoned(node: Json) -> bool:
 
 
 def _needs(catalog: Catalog, decision: Decision, options: Options) -> Iterator[Need]:
+    if decision.policies or decision.releases or decision.listed_releases or decision.revisions or decision.domains:
+        yield from needs("get create delete", "secrets", NAMESPACE)  # For what a reinstall needs.
+    for namespace in {domain.namespace for domain in decision.domains}:
+        yield from needs("get delete", "pods", namespace)
     stages = [decision.policies, decision.olm, decision.objects, decision.revisions, decision.crds, decision.namespaces]
     for item in [item for stage in [*decision.custom_resources, decision.domains, *stages] for item in stage]:
         yield from needs("get delete", item.kind.resource, item.namespace)

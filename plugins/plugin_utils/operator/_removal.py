@@ -6,7 +6,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 from ...module_utils._errors import FleetError
 from ..controller import _serial
@@ -18,7 +17,7 @@ from ..kube._client import ApiError, Client, concurrently
 from ..kube._objects import Json, name_of
 from ..maintenance import _ledger
 from ..node import _nodes, _pods
-from . import _decision, _deletion, _footprint, _helm, _install, _node_marks, _preflight, _reinstall, _uninstall
+from . import _decision, _deletion, _domains, _footprint, _install, _node_marks, _preflight, _reinstall, _uninstall
 from ._catalog import Catalog, Item
 from ._decision import Decision, Options
 from ._gitops import Held
@@ -40,25 +39,17 @@ def look(client: Client, secrets_optional: bool = False) -> tuple[Catalog, Insta
         raise FleetError(error.cause, _preflight.GRANT) from None
 
 
-def begin(client: Client, options: Options) -> Reinstall | None:
-    """Before the first node is changed: save what a reinstall needs, and note what the nodes' pods still show."""
+def begin(client: Client, options: Options, goes: bool) -> Reinstall | None:
+    """Before the first node is changed: note what its pods still show. If the operator `goes`, save its install."""
     catalog, install = look(client)
-    saved = _save(catalog, install, options)
     if install.namespaces:
         _remember(client, install.memory())
-    return _reinstall.describe(saved)
+    return _reinstall.save(catalog, install, options, []) if goes else _reinstall.find(catalog, install)
 
 
 def forget(client: Client) -> None:
-    """Once the operator is gone, and its user has been told."""
+    """Once the operator is gone. What was saved for a reinstall stays."""
     _ledger.forget(client, _MEMORY)
-
-
-def _save(catalog: Catalog, install: Install, options: Options) -> Memory:
-    if not options.save_in:
-        return install.memory()
-    listed = filter(None, (_helm.find(catalog, key) for key in options.releases))
-    return _reinstall.save(install, list(listed), Path(options.save_in))
 
 
 def _remember(client: Client, memory: Memory) -> None:
@@ -75,13 +66,13 @@ def preview(
 ) -> Outcome:
     """What `remove` would return, once the nodes in `cleaned` are parked."""
     _decision.check_lists(options)
-    remaining = [name for name in _dependants(client, install, nodes) if name not in cleaned]
+    remaining = [name for name in dependants(client, install, nodes) if name not in cleaned]
     if remaining:
         return _stays(catalog, install, options, remaining)
     decision = _decision.decide(catalog, install, nodes, options)
     _refuse_unapproved(decision, options)
     _preflight.prove(catalog, decision, nodes, options)
-    return _result(install, decision, install.remembered)
+    return _result(install, decision, _reinstall.find(catalog, install))
 
 
 def remove(client: Client, options: Options, say: Say) -> Outcome:
@@ -89,27 +80,25 @@ def remove(client: Client, options: Options, say: Say) -> Outcome:
     with _ledger.locked(client, "operator", "another run's removal", options.timeout * 4, say):
         catalog, install = look(client)
         nodes = _nodes.list_all(client)
-        remaining = _dependants(client, install, nodes)
+        remaining = dependants(client, install, nodes)
         if remaining:
             return _stays(catalog, install, options, remaining)
         decision = _decision.decide(catalog, install, nodes, options)
         _refuse_unapproved(decision, options)
-        memory = install.remembered
+        reinstall = _reinstall.find(catalog, install)
         if decision.removed:
             _preflight.prove(catalog, decision, nodes, options)
-            memory = _save(catalog, install, options)
-            _remember(client, memory)
+            _remember(client, install.memory())
+            reinstall = _reinstall.save(catalog, install, options, decision.domains)
             removal = _Removal(catalog, install, options, say)
             # That can take minutes, in which a GPU node may join.
             done = removal.remove_listed(decision)
-            remaining = _dependants(client, install, _nodes.list_all(client)) if done else []
+            remaining = dependants(client, install, _nodes.list_all(client)) if done else []
             if remaining:
-                return replace(
-                    _stays(catalog, install, options, remaining), removed=done, reinstall=_reinstall.describe(memory)
-                )
+                return replace(_stays(catalog, install, options, remaining), removed=done, reinstall=reinstall)
             removal.remove_the_rest(decision)
             decision.kept += _deletion.dead_webhooks(catalog)
-        return _result(install, decision, memory)
+        return _result(install, decision, reinstall)
 
 
 def _refuse_unapproved(decision: Decision, options: Options) -> None:
@@ -120,8 +109,7 @@ def _refuse_unapproved(decision: Decision, options: Options) -> None:
         raise FleetError(f"The operator stays: the approved plan does not remove {some(more)}.", NEW_PLAN)
 
 
-def _result(install: Install, decision: Decision, memory: Memory) -> Outcome:
-    reinstall = _reinstall.describe(memory)
+def _result(install: Install, decision: Decision, reinstall: Reinstall | None) -> Outcome:
     return Outcome(**vars(install.describe()), removed=decision.removed, kept=decision.kept, reinstall=reinstall)
 
 
@@ -143,7 +131,8 @@ def _pods_beside(client: Client, install: Install) -> list[_pods.Pod]:
     return [pod for namespace in install.namespaces for pod in _pods.find(client, namespace) if not pod.finished]
 
 
-def _dependants(client: Client, install: Install, nodes: list[Json]) -> list[str]:
+def dependants(client: Client, install: Install, nodes: list[Json]) -> list[str]:
+    """The nodes that must be cleaned before the operator can go."""
     hosting = {pod.node for pod in _pods_beside(client, install) if pod.operand}
     return [
         name_of(node)
@@ -162,6 +151,8 @@ class _Removal:
         for items in decision.custom_resources:
             self._delete(items)
         self._delete(decision.domains)
+        if decision.ends_domains:
+            self._delete(_domains.stranded_pods(self._catalog, self._install))
         for release in decision.listed_releases:
             self._uninstall(release)
         resources = [item.entry("its CRD is listed") for items in decision.custom_resources for item in items]

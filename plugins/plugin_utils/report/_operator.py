@@ -46,11 +46,15 @@ def outcome(report: Json) -> Iterator[str]:
 
 
 def _how_to_reinstall(reinstall: Reinstall) -> Iterator[str]:
-    if reinstall.commands:
-        yield f"To reinstall: sh {shlex.quote(reinstall.script)}"
-        yield from (f"  {line}" for line in reinstall.commands)
-    else:
-        yield f"To reinstall, run {reinstall.script} on the machine that began the removal. It is not on this one."
+    if not reinstall.commands:
+        yield f"To reinstall, run {reinstall.script} on the machine that began the removal."
+        return
+    yield f"What a reinstall needs is saved in the Secret {reinstall.secret}."
+    yield from (f"  {note}" for note in reinstall.notes)
+    yield "To reinstall, run this on any machine whose kubectl and helm point at this cluster:"
+    yield from (f"  {line}" for line in reinstall.commands)
+    if reinstall.script:
+        yield f"Or, on this machine: sh {shlex.quote(reinstall.script)}"
 
 
 def _what_happened(operator: Outcome) -> Iterator[str]:

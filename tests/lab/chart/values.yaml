@@ -11,7 +11,7 @@ driver:
 mig: {strategy: single}
 migManager:
   enabled: true
-  config: {default: all-disabled}
+  config: {default: all-disabled, name: ""}
 hostPaths: {rootFS: /, driverInstallDir: /run/nvidia/driver}
 toolkit: {enabled: true, installDir: /usr/local/nvidia}
 cdi: {enabled: true}
