@@ -263,6 +263,7 @@ awx_surveys:
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
       - gpufleet_expect_gpus
+      - gpufleet_default_runtime
       - gpufleet_replace_timeout
       - gpufleet_bug_report_timeout
       - gpufleet_repair_window
@@ -297,6 +298,7 @@ awx_surveys:
       - gpufleet_gpu_timeout
       - gpufleet_compute_test
       - gpufleet_expect_gpus
+      - gpufleet_default_runtime
   stop_operands:
     description: Stop the GPU Operator's pods
     takes_limit: true
@@ -330,6 +332,7 @@ awx_surveys:
       - gpufleet_reboot_mode
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
+      - gpufleet_default_runtime
   support_bundle:
     description: Write an archive about each node, for its vendor
     takes_limit: true

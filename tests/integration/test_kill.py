@@ -209,5 +209,5 @@ def test_killed_while_removing_the_operator(start_lab, after_unbroken_removal, p
     assert result.rc == 0, result.output
     assert end_state.differences(end_state.of_cluster(lab), after_unbroken_removal) == {}
     assert result.report["operator_removed"]
-    told = killed if point == "the install is forgotten" else result  # That comes after the report.
-    assert "nvidia/gpu-operator" in told.report["operator"]["reinstall"]["commands"][0]
+    (secret,) = lab.api.list("Secret", "gpufleet")
+    assert secret["metadata"]["name"] in result.report["operator"]["reinstall"]["commands"][0]

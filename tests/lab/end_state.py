@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from . import stored
 from .pods import role_of, summary
@@ -39,6 +40,8 @@ def of_node(lab, name) -> dict:
 
 def of_cluster(lab) -> dict:
     found = {kind: sorted(item["metadata"]["name"] for item in lab.api.list(kind)) for kind in _KINDS.split()}
+    # A saved reinstall's name ends in a digest of what it holds, UIDs included.
+    found["Secret"] = [re.sub(r"^(gpufleet-reinstall-\d+)-\w+", r"\1", name) for name in found["Secret"]]
     return {**found, **{name: of_node(lab, name) for name in lab.nodes}, "ledger": stored.ledger(lab)}
 
 

@@ -194,6 +194,22 @@ GUARDS = [
         "== host_modules",
     ),
     Guard(
+        8,
+        "the host's own runtime is put back",
+        "jobs/steps/_toolkit.py",
+        {'        _run(work.host, work.settings, "restored")\n': ""},
+        ("test_host_runtime.py", "test_the_module_and_a_repair_keep"),
+        "dict.fromkeys(names, IMAGE)",
+    ),
+    Guard(
+        8,
+        "no node is stripped when the operator must stay",
+        "jobs/_cleanup.py",
+        {"if not staying or (absent and is_a_choice):": "if True:"},
+        ("test_cleanup_whole.py", "test_no_node_is_stripped"),
+        "assert untouched(lab)",
+    ),
+    Guard(
         9,
         "an expired wait is a failure",
         "controller/_wait.py",

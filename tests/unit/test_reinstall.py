@@ -88,9 +88,9 @@ def test_the_copy_reinstalls_on_the_same_cluster_from_files_that_only_their_owne
     assert [line.partition("|--create-namespace|")[0] for line in changes] == [
         f"helm|--kube-context=a b|install|gpus|nvidia/gpu-operator|--version|v1.2.3|--values|{folder}/gpu.gpus.values"
         f".json|--values|{folder}/clusterpolicy.cluster-policy.edits.values.json|--wait|--namespace|gpu",
+        f"kubectl|--context=a b|apply|-f|{folder}/policies.json|",
         "helm|--kube-context=a b|install|dra|nvidia/nvidia-dra-driver-gpu|--version|v1.2.3|"
         f"--values|{folder}/dra.dra.values.json|--namespace|dra",
-        f"kubectl|--context=a b|apply|-f|{folder}/policies.json|",
     ]
     assert (read(folder / "gpu.gpus.values.json"), read(folder / "dra.dra.values.json")) == (VALUES, {"a": 1})
     assert read(folder / "clusterpolicy.cluster-policy.edits.values.json") == {"driver": {"version": "580"}}
@@ -225,7 +225,7 @@ def test_the_last_five_saves_stay_and_a_damaged_one_is_not_passed_over():
     assert [item["metadata"]["name"].split("-")[2] for item in cluster.secrets] == ["7", "8", "9", "10", "11"]
 
     cluster.secrets[-1]["data"]["archive"] = "H4sIAAAA"
-    with pytest.raises(FleetError, match="gpufleet-reinstall-11-.* is damaged"):
+    with pytest.raises(FleetError, match=r"gpufleet-reinstall-11-.* is damaged"):
         cluster.save()
 
 

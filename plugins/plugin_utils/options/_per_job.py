@@ -44,6 +44,7 @@ class Cleanup(Topic):
         None,
         "The container runtime's default from before the toolkit, where it is unknown.",
         otherwise="found on the node",
+        also=("stop_operands", "start_operands", "repair"),
     )
     unload_timeout: int = variable(duration(1), 60, "How long the driver's modules get to unload.")
     keep_crds: bool = variable(BOOLEAN, False, "Keep the operator's CRDs.")

@@ -64,7 +64,7 @@ def summary(report: Json, had_plan: bool = True, written: bool = True) -> str:
     held = [node for node in nodes if _model.is_held(node)]
     held_lines = ["Still cordoned: " + some((f"{node['name']} ({node['maintenance']})" for node in held), 20)]
     lines += _paragraph([*(held_lines if held else []), *_operator.outcome(report)])
-    files = [f"Report: {report['files']['html']} (and .json)"] if written else []
+    files = [_where_the_report_is(report)] if written else []
     lines += _paragraph([*_next_steps(report, held), *files])
     return _joined(lines)
 
@@ -85,6 +85,12 @@ def errors(report: Json) -> str:
 def confirm_flag(name: str) -> str:
     plain = shlex.quote(name) == name
     return "-e " + (f"gpufleet_confirm={name}" if plain else shlex.quote(f'gpufleet_confirm="{name}"'))
+
+
+def _where_the_report_is(report: Json) -> str:
+    if report["files"].get("lasting", True):
+        return f"Report: {report['files']['html']} (and .json)"
+    return "Report: this job's artifact gpufleet_report. AWX deletes the report's files when the job ends."
 
 
 def _joined(lines: list[str]) -> str:

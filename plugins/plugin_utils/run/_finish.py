@@ -15,7 +15,7 @@ from pathlib import Path
 from ...module_utils._errors import FleetError
 from ...module_utils._redact import redact_data
 from ...module_utils.findings._finding import REMEDIES
-from ..controller import _serial
+from ..controller import _lasting, _serial
 from ..controller._commands import as_advised
 from ..controller._files import write_whole
 from ..controller._text import one_line, printable, some
@@ -123,7 +123,7 @@ def compile_report(run: Run, job: Job, settings: Settings) -> Json:
         "warnings": run.warnings,
         "operator_removed": gone if job.removes_operator else None,
         "operator": operator and {**_serial.dump(operator), "planned": not run.confirmed},
-        "files": {"json": f"{base}.json", "html": f"{base}.html"},
+        "files": {"json": f"{base}.json", "html": f"{base}.html", "lasting": _lasting.outlives_job(run.report_dir)},
         "nodes": _serial.dump(reports),
     }
     return dict(redact_data(as_advised(report)))

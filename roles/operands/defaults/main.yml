@@ -2,6 +2,11 @@
 # Written by `make reference`. The jobs apply these defaults themselves. They are comments here, since a real default
 # would win over the one in a role of yours that calls this role, and would stay set for the rest of the play.
 
+## Cleanup
+
+# The container runtime's default from before the toolkit, where it is unknown. Default: found on the node.
+# gpufleet_default_runtime:
+
 ## Choosing nodes
 
 # Node names, or `all`. Default: all GPU nodes.

@@ -14,6 +14,11 @@ argument_specs:
           - running
           - stopped
         description: Required. What the operands should be, C(running) or C(stopped).
+      gpufleet_default_runtime:
+        type: str
+        description: >-
+          The container runtime's default from before the toolkit, where it is unknown. Default: found on
+          the node.
       gpufleet_nodes:
         type: raw
         description: >-

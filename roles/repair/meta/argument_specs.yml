@@ -6,6 +6,11 @@ argument_specs:
     description: >-
       Applies the weakest remedy that fits, diagnoses again, and escalates up to a ceiling.
     options:
+      gpufleet_default_runtime:
+        type: str
+        description: >-
+          The container runtime's default from before the toolkit, where it is unknown. Default: found on
+          the node.
       gpufleet_repair_ceiling:
         type: str
         description: >-
