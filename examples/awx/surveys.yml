@@ -362,6 +362,7 @@ awx_surveys:
     questions:
       - gpufleet_nodes
       - gpufleet_node_selector
+      - gpufleet_change
   pause:
     description: Hold all runs between nodes
     takes_limit: false

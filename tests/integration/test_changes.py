@@ -150,3 +150,17 @@ def test_a_maintain_that_36f3f87_left_unfinished_is_carried_on(start_lab):
     assert "gpu-1" not in lab.log.reboots() and not lab.cordoned() and name not in stored.ledger(lab)["rolls"]
     assert len({stored.changes(lab, node)[-1]["digest"] for node in ("gpu-1", "gpu-2", "gpu-3")}) == 1
     assert stored.fields_of(json.loads((samples / "report.json").read_text())) <= stored.fields_of(result.report)
+
+
+def test_an_upgrade_hold_that_a_killed_run_left_is_named_until_it_is_released(start_lab):
+    lab, skip = start_lab(fleet({"gpu-held": "eks", "gpu-theirs": "eks"})), "nvidia.com/gpu-driver-upgrade.skip"
+    for name in ("gpu-held", "gpu-theirs"):
+        lab.label(name, {skip: "true"})
+    stored.annotate(lab, "gpu-held", {"gpufleet.ops/upgrade-skip-before": ""})
+
+    for job in ("status", "diagnose"):
+        assert "has held off the driver upgrade of gpu-held. " in start(lab, job).wait().output
+    released = start(lab, "release", nodes="all").wait()
+
+    assert statuses(released) == {"gpu-held": "done", "gpu-theirs": "unchanged"}
+    assert (lab.labels("gpu-held").get(skip), lab.labels("gpu-theirs")[skip]) == (None, "true")

@@ -76,7 +76,8 @@ def test_a_cloud_fleet_rolls_once_with_only_its_own_library(
         for app in ("nvidia-device-plugin-daemonset", "gpu-feature-discovery"):
             assert lab.log.find("pod_started", node=name, app=app)[0].index < back
         assert lab.allocatable(name) == 1
-        assert not [key for key in lab.api.get("Node", name)["metadata"]["annotations"] if "gpufleet" in key]
+        ours = [key for key in lab.api.get("Node", name)["metadata"]["annotations"] if "gpufleet" in key]
+        assert ours == ["gpufleet.ops/changes"]
     assert not lab.log.find("pod_rejected")
 
 

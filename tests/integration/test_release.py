@@ -10,7 +10,8 @@ OPT_OUT = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 
 def annotations(lab, name):
-    return lab.api.get("Node", name)["metadata"].get("annotations", {})
+    found = lab.api.get("Node", name)["metadata"].get("annotations", {})
+    return {key: value for key, value in found.items() if key != "gpufleet.ops/changes"}
 
 
 def test_a_failed_node_holds_the_budget_until_its_slot_is_freed_and_is_then_handed_back_as_it_was(start_lab):

@@ -1,19 +1,23 @@
 """What version 1 stored stays readable. What is damaged, or newer, is refused and left as it is.
 
-The samples in stored_v1/ stand for data in users' clusters. Add to them, and never edit one to make a test pass.
+The samples in stored_*/ stand for data in users' clusters. Add to them, and never edit one to make a test pass. Commit
+36f3f87 wrote those in stored_36f3f87/ on the lab; only the folder in the reports' paths was changed.
 """
 
+import copy
 import json
 from pathlib import Path
 
 import jsonschema
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _history, _record
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _history, _ledger, _record
 from lab import stored
 from lab.scenario import Node, Scenario
 from lab.scenarios import gpu_node
+from lab.stored import fields_of
 from lab.tools import CHECKOUT
+from plain_leases import Leases
 
 SAMPLES = Path(__file__).with_name("stored_v1")
 VARS = {"gpufleet_confirm": "lab", "gpufleet_nodes": "all"}
@@ -27,17 +31,26 @@ def node_with(key, value) -> dict:
     return {"metadata": {"name": "gpu-1", "annotations": {key: value if isinstance(value, str) else json.dumps(value)}}}
 
 
-def fields_of(value, path="") -> set[str]:
-    """Every field's path. `counts` has statuses for keys."""
-    if isinstance(value, list):
-        return {path, *(field for item in value for field in fields_of(item, path))}
-    inner = value.items() if isinstance(value, dict) and path != "/counts" else ()
-    return {path, *(field for key, item in inner for field in fields_of(item, f"{path}/{key}"))}
+def samples(pattern):
+    """Parametrizes a test with the samples of every release."""
+    files = sorted(Path(__file__).parent.glob(f"stored_*/{pattern}.json"))
+    names = [f"{file.parent.name}/{file.stem}" for file in files]
+    return pytest.mark.parametrize("data", [json.loads(file.read_text()) for file in files], ids=names)
 
 
-@pytest.mark.parametrize("state", ["active", "parked", "quarantined"])
-def test_a_record_is_written_back_whole_with_fields_that_a_later_release_added(state):
-    later = {**sample(f"record-{state}"), "added_later": {"a": [1]}}
+@samples("history")
+def test_a_history_is_written_back_whole(data):
+    assert json.loads(_history.read(node_with(stored.HISTORY, data)).dumps()) == data
+
+
+@samples("lease*")
+def test_a_lease_is_written_back_whole(data):
+    assert json.loads(_ledger.read(Leases(ledger=data)).dumps()) == data
+
+
+@samples("record-*")
+def test_a_record_is_written_back_whole_with_fields_that_a_later_release_added(data):
+    later = {**copy.deepcopy(data), "added_later": {"a": [1]}}
     for fault in later.get("faults", ()):
         fault["added_later"] = 0
 
@@ -116,8 +129,9 @@ def test_what_version_1_left_in_a_cluster_is_carried_on(start_lab):
     assert lab.allocatable("gpu-parked") == 1 and stored.record(lab, "gpu-parked") == {}
 
 
-def test_a_version_1_report_fits_the_shipped_schema():
-    jsonschema.validate(sample("report"), json.loads((CHECKOUT / "docs" / "report.schema.json").read_text()))
+@samples("report*")
+def test_a_version_1_report_fits_the_shipped_schema(data):
+    jsonschema.validate(data, json.loads((CHECKOUT / "docs" / "report.schema.json").read_text()))
 
 
 @pytest.mark.edges

@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._upgrade import S
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _budget, _claim, _hazards, _record
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.operator import _node_marks, _preflight
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.run import _finish
+from plain_leases import NOW, Leases
 from plain_objects import DEPLOY, daemon_set, merged, node, pod_of
 
 STATE = "nvidia.com/gpu-driver-upgrade-state"
@@ -116,21 +117,20 @@ def test_a_hold_ahead_of_the_turn_is_put_back(labels, end):
     assert end(held)["metadata"] == seen["metadata"]
 
 
-def test_the_end_of_a_run_lifts_the_unused_holds_of_its_own_nodes_only():
+@pytest.mark.parametrize(
+    ("other_job", "age", "lifted"), [("repair", 0, True), ("cleanup", 0, False), ("cleanup", 600, True)], ids=str
+)
+def test_the_end_of_a_run_lifts_the_unused_holds_of_its_own_nodes_only(other_job, age, lifted):
     nodes = {name: merged(upgrading("upgrade-required"), {"metadata": {"name": name}}) for name in ("ours", "theirs")}
     before = nodes["ours"]["metadata"]
-
-    def update(path, change):
-        name = path.rpartition("/")[2]
-        nodes[name] = merged(nodes[name], change(nodes[name]))
-
-    client = SimpleNamespace(listing=lambda *_, **__: (list(nodes.values()), ""), update=update)
+    client = Leases(nodes.values(), {"version": 1, "runs": {"far/1/1": {"job": other_job, "heartbeat": NOW - age}}})
+    client.listing, nodes = lambda *_, **__: (list(client.nodes.values()), ""), client.nodes
     run = SimpleNamespace(helpers=SimpleNamespace(nodes=list), confirmed=True, nodes={"a-host": "ours"}, reports={})
     _upgrade.hold_queue(client, ["ours", "theirs"])
 
-    _finish._tidy_up(run, SimpleNamespace(steps=list), client)
+    _finish._tidy_up(run, SimpleNamespace(steps=list, claims=True), client)
 
-    assert nodes["ours"]["metadata"] == before
+    assert (nodes["ours"]["metadata"] == before) == lifted
     assert nodes["theirs"]["metadata"]["labels"][SKIP] == "true"
 
 
