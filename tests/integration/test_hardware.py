@@ -18,6 +18,8 @@ def test_each_hardware_fault_gets_its_remedy_and_a_doubt_gets_none(start_lab):
         gpu_node("too-hot", gpus=[Gpu(), Gpu(slowdown="thermal", slowed_seconds=600)]),
         gpu_node("narrow", gpus=[Gpu(pcie_width=8)] * 2),
     ]
+    for spec in specs:
+        spec.labels["node.kubernetes.io/instance-type"] = "two-a100"
     workloads = [Workload(f"train-{name}", name, "ml", gpus=1) for name in ("worn-out", "too-hot", "narrow")]
     lab = start_lab(Scenario([*specs, Node("cpu-1")], workloads=workloads))
     lab.host("no-fabric").kill("nv-fabricmanager")

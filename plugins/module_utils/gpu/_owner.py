@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,7 @@ def driver_files(host: Host) -> tuple[Host, str] | None:
 def driver_program(host: Host, name: str) -> tuple[Host, str, dict[str, str]] | None:
     """One of the driver's programs: the root in which it runs, its path there, and the variables that it needs."""
     files = driver_files(host)
+    places: list[tuple[Host, str, Sequence[str], Sequence[str]]]
     places = [(*files, PROGRAM_DIRS, LIBRARY_DIRS)] if files else []
     places += [(host, GKE_ROOT, ("/bin",), ("/lib64",)), (host, "", HOST_SMI_DIRS, ())]
     for root, prefix, folders, libraries in places:
