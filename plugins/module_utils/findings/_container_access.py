@@ -45,5 +45,5 @@ def _fix(settings: Settings) -> str:
         fix = f"Set PASS_DEVICE_SPECS=true on the device plugin (its Helm value compatWithCPUManager=true), or {cdi}."
         return f"{fix} Also {links}." if settings.links_missing else fix
     if settings.links_missing:
-        return f"The GPUs have no links in /dev/char, so {links}, or {cdi}."
+        return f"The GPUs have no links in /dev/char, so {links}. If that is no cure, {cdi}."
     return f"Let the pods request nvidia.com/gpu and not set NVIDIA_VISIBLE_DEVICES themselves, or {cdi}."
