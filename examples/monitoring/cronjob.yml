@@ -20,11 +20,19 @@ spec:
           initContainers:
             - name: diagnose
               image: REGISTRY/gpufleet:0.2.0
+              # The push only starts if this container succeeds, so a failure is passed on in files.
+              # The first lines stand if the diagnosis crashes or hangs before it has written its own.
               command:
-                - ansible-playbook
-                - gpufleet.ops.diagnose
-                - --extra-vars=gpufleet_metrics_file=/work/gpufleet.prom
-                - --extra-vars=gpufleet_report_dir=/work/reports
+                - sh
+                - -c
+                - |
+                  printf '# TYPE %s gauge\n%s %s\n' \
+                    gpufleet_diagnose_success gpufleet_diagnose_success 0 \
+                    gpufleet_diagnose_timestamp_seconds gpufleet_diagnose_timestamp_seconds "$(date +%s)" \
+                    > /work/gpufleet.prom
+                  timeout --kill-after 10 720 ansible-playbook gpufleet.ops.diagnose \
+                    -e gpufleet_metrics_file=/work/gpufleet.prom -e gpufleet_report_dir=/work/reports \
+                    || touch /work/failed
               env:
                 - { name: K8S_AUTH_IN_CLUSTER, value: "true" }
                 - { name: HOME, value: /work }
@@ -35,10 +43,11 @@ spec:
               image: REGISTRY/curl:8
               # PUT replaces all of the group's metrics, so a finding that is gone stops firing.
               command:
-                - curl
-                - --fail-with-body
-                - --upload-file
-                - /work/gpufleet.prom
-                - http://pushgateway.monitoring:9091/metrics/job/gpufleet
+                - sh
+                - -c
+                - >-
+                  curl --silent --show-error --fail-with-body --upload-file /work/gpufleet.prom
+                  http://pushgateway.monitoring:9091/metrics/job/gpufleet
+                  && test ! -e /work/failed
               volumeMounts: [{ name: work, mountPath: /work }]
           volumes: [{ name: work, emptyDir: {} }]
