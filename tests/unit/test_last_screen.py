@@ -138,6 +138,8 @@ def test_under_awx_advice_names_answers_and_no_options():
 
     expected = "add the answer gpufleet_a=x and gpufleet_b=y,z and gpufleet_c=1"
     assert _commands.as_advised(advice) == {**advice, "next_step": expected}
+    again = _commands.as_advised("run the same command again with -e gpufleet_change=x, or --limit.")
+    assert again == "launch this again with the answer gpufleet_change=x, or Limit."
 
 
 def test_awx_gets_every_word_in_events_that_it_does_not_cut():

@@ -23,7 +23,9 @@ _PLAYBOOKS = Path(__file__).resolve().parents[3] / "playbooks"
 _REWORDINGS = (
     (r"(gpufleet_\w+=\S+) -e (?=gpufleet_)", r"\1 and "),
     (r"(?<!\S)-e (?=gpufleet_)", "the answer "),
-    (r"\brun the same command again", "launch this again with the same answers"),
+    (r"\brun the same command again", "launch this again"),
+    (r"\bthe same command\b", "the same launch"),
+    (r"(?<!\S)--limit\b", "Limit"),
 )
 
 
