@@ -98,7 +98,7 @@ def test_a_helm_chart_of_k3s_and_then_a_hook_that_fails(lab):
 
     message = refusal(lab)
 
-    assert "=lab -n kube-system annotate helmchart gpu-operator helmcharts.helm.cattle.io/unmanaged=true" in message
+    assert "kubectl -n kube-system annotate helmchart gpu-operator helmcharts.helm.cattle.io/unmanaged=true" in message
     assert "server/manifests" in message and lab.api.list("ClusterPolicy")
 
     unmanaged = {"metadata": {"annotations": {"helmcharts.helm.cattle.io/unmanaged": "true"}}}

@@ -6,6 +6,7 @@ import pytest
 from lab import stored
 from lab.cleanup_checks import prefixed
 from lab.host import stack
+from lab.runtime_trees import Tree
 from lab.scenario import Node, Scenario
 from lab.scenarios import gpu_node
 
@@ -21,13 +22,20 @@ def runtimes(lab, name):
 
 def test_the_module_and_a_repair_keep_the_images_only_runtime(start_lab, tmp_path):
     image = {"own_nvidia_runtime": True, "toolkit_default_runtime": True}
-    nodes = [gpu_node("whole", driver="host", **image), gpu_node("toolkit", driver="host", **image)]
+    nodes = [gpu_node(name, driver="host", **image) for name in ("whole", "toolkit", "killed")]
     nodes += [gpu_node("repaired", gpus=2, switches="pci", fabric="ready", **image), Node("cpu-1")]
     lab = start_lab(Scenario(nodes, {"migManager": {"enabled": False}}))
     tasks = [
         {"gpufleet.ops.gpu_operands": {"node": "whole", "state": "stopped"}},
         {"gpufleet.ops.gpu_operands": {"node": "toolkit", "state": "stopped", "components": ["container-toolkit"]}},
+        {"gpufleet.ops.gpu_operands": {"node": "killed", "state": "stopped", "components": ["container-toolkit"]}},
     ]
+    # What a run leaves that is killed just after the toolkit's pod has ended.
+    Tree(lab.host("killed").root).prepare()
+    stored.annotate(lab, "killed", {"gpufleet.ops/runtime-saved": "true"})
+    lab.label("killed", {"nvidia.com/gpu.deploy.container-toolkit": "false"})
+    lab.wait_until(lambda: not lab.pods("killed", TOOLKIT), "the toolkit to end")
+    assert "runtimes" not in runtimes(lab, "killed")
     (tmp_path / "own.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
     # Its Fabric Manager has died, and a new driver pod will end the other operands to load its own version.
     lab.host("repaired").kill("nv-fabricmanager")
@@ -39,7 +47,7 @@ def test_the_module_and_a_repair_keep_the_images_only_runtime(start_lab, tmp_pat
 
     assert (stopped.rc, repaired.rc) == (0, 0), stopped.output + repaired.output
     assert lab.log.find("pod_ended", node="repaired", app=TOOLKIT) and lab.statuses("repaired", TOOLKIT) == ["Running"]
-    names = ("whole", "toolkit", "repaired")
+    names = ("whole", "toolkit", "killed", "repaired")
     assert {name: runtimes(lab, name) for name in names} == dict.fromkeys(names, IMAGE)
     # The device plugin still runs there, and needs its CDI files.
     assert list((lab.host("toolkit").root / "run/cdi").iterdir())

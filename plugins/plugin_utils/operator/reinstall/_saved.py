@@ -111,8 +111,9 @@ def of_policy(policy: Item, release: Release | None, install: Install) -> SavedO
         return SavedObject(APPLIED, policy.kind.resource, _manifest(policy))
     crd = install.crds.get(policy.kind.resource)
     versions = crd.object["spec"]["versions"] if crd else []
-    schemas = (each.get("schema", {}) for each in versions if policy.kind.prefix.endswith(f"/{each['name']}"))
-    return _of_chart(policy, release, next(schemas, {}).get("openAPIV3Schema", {}))
+    served = (each for each in versions if policy.kind.prefix.endswith(f"/{each['name']}"))
+    schemas = (each.get("schema", {}).get("openAPIV3Schema", {}) for each in served)
+    return _of_chart(policy, release, next(schemas, {}))
 
 
 def _configuration(
