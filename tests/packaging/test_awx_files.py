@@ -54,7 +54,7 @@ def test_jobs_whose_folder_vanishes(start_lab, tmp_path):
     assert cleanup.wait() == "successful", cleanup.download
     assert not lab.api.get("Namespace", "gpu-operator") and len(lab.api.list("Secret", "gpufleet")) == 2
     for job in (refused, repair, cleanup):
-        assert str(job.folder / "project") not in job.download
+        assert "gpufleet-reports" not in job.download
         assert job.artifacts["gpufleet_report"]["files"]["lasting"] is False
     assert "hunter2" not in cleanup.download + json.dumps(cleanup.artifacts)
     (command,) = re.findall(r"kubectl .* && sh \S+install\.sh", cleanup.output)
