@@ -70,8 +70,6 @@ class Verify(Job):
             return Decision.of_error(_model.REPLACED, error)
 
     def complete_plan(self, context: RunContext) -> None:
-        if not context.run.nodes:
-            raise FleetError("No GPU node was found, so nothing is verified.", "name the nodes in gpufleet_nodes.")
         Diagnose().complete_plan(context)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from ...module_utils._errors import FleetError
 from ..controller._commands import command, kubectl
 from ..controller._text import count, some
+from ..jobs._job import Job, RunContext
 from ..kube._client import Client
 from ..kube._objects import Json
 from ..node import _gpu_nodes
@@ -17,6 +18,16 @@ from . import _selection
 
 _BY_NAME = "name the nodes with -e gpufleet_nodes=NAME,NAME"
 _MOST_CANDIDATES = 10
+
+
+def tell(job: Job, context: RunContext, nodes: Mapping[str, Json]) -> None:
+    """Fail the run, unless it may be right for it to have no node."""
+    if context.run.is_slice:
+        context.run.warnings.append("This slice of the job has none of the selected GPU nodes.")
+    elif job.removes_operator:  # The operator may be left when its last node is clean.
+        context.run.warnings.append(str(explain(context.client, nodes, context.settings)))
+    else:
+        raise explain(context.client, nodes, context.settings)
 
 
 def explain(client: Client, nodes: Mapping[str, Json], settings: Settings) -> FleetError:

@@ -25,7 +25,7 @@ from ..node import _nodes, _pods
 from ..options._settings import Settings, near_misses
 from ..report._model import NodeReport
 from ..report._status import upgrades_held
-from . import _holds, _preload, _schedule, _selection, _token
+from . import _holds, _no_nodes, _preload, _schedule, _selection, _token
 from ._store import Cluster, Listed, Run, Survey
 
 
@@ -65,6 +65,8 @@ def survey(job: Job, context: RunContext, hosts: _selection.Hosts, forks: int) -
     run.is_slice = hosts.is_slice
     run.selection = _as_given(run, settings, hosts)
     names = list(run.nodes.values())
+    if not names:
+        _no_nodes.tell(job, context, nodes)
     fleet = len({*names, *(name for name, node in nodes.items() if _nodes.is_gpu_node(node))})
     _set_budget(run, settings, fleet, forks)
     if job.claims:
