@@ -38,10 +38,10 @@ class CallbackModule(CallbackBase):
         _outcomes.log.end("changed" if result.is_changed() else "ok", self._message(values) if shown else "")
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
-        _outcomes.log.end("ignored" if ignore_errors else "failed", self._message(_values(result)))
+        self._end_in_failure("ignored" if ignore_errors else "failed", _values(result))
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
-        _outcomes.log.end("unreachable", self._message(_values(result)))
+        self._end_in_failure("unreachable", _values(result))
 
     def v2_runner_on_skipped(self, result: Any) -> None:
         _outcomes.log.end("skipped")
@@ -49,13 +49,19 @@ class CallbackModule(CallbackBase):
     def v2_on_file_diff(self, result: Any) -> None:
         for each in _values(result).get("results") or [_values(result)]:
             if each.get("changed") and each.get("diff"):
-                show(self._get_diff(each["diff"]))
+                show(_outcomes.log.redact(self._get_diff(each["diff"])))
+
+    def _end_in_failure(self, status: str, values: dict[str, Any]) -> None:
+        """Of a loop, the first item that failed is shown."""
+        items = [each for each in values.get("results") or [] if isinstance(each, dict) and each.get("failed")]
+        failed = items[0] if items else values
+        rc = failed["rc"] if isinstance(failed.get("rc"), int) else None
+        stdout, stderr = (str(failed.get(name) or failed.get(f"module_{name}") or "") for name in ("stdout", "stderr"))
+        _outcomes.log.end(status, self._message(failed), rc, stdout, stderr)
 
     def _message(self, values: dict[str, Any]) -> str:
         """Ansible has left out what no_log hides."""
-        items = [each for each in values.get("results") or [] if isinstance(each, dict) and each.get("failed")]
-        parts = [str(each[key]) for each in (values, *items[:1]) for key in ("msg", "stderr") if each.get(key)]
-        return " ".join(parts) or str(self._dump_results({key: values[key] for key in values if key != "invocation"}))
+        return str(values.get("msg") or self._dump_results({key: values[key] for key in values if key != "invocation"}))
 
 
 def _values(result: Any) -> dict[str, Any]:

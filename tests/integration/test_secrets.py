@@ -9,7 +9,11 @@ from pathlib import Path
 
 import pytest
 from lab import identities
+from lab.nvidia.operands import Driver
+from lab.pods import crashing
 from lab.power import redfish
+from lab.proxy import Proxy
+from lab.rolls import fleet, reports
 from lab.scenario import Node, Scenario
 from lab.scenarios import gpu_node
 
@@ -132,3 +136,69 @@ def test_credentials_that_are_wrong_or_malformed_are_not_quoted(start_lab):
     assert leaks == []
     assert_hidden({"key": key.read_text().splitlines()[1], "encoded key": encoded(key)[60:100]}, result)
     assert result.rc == 0, result.output[-4000:]
+
+
+def in_the_cluster(lab) -> str:
+    return json.dumps([lab.api.list(kind) for kind in ("Node", "Lease", "Event")])
+
+
+FAILING_TASK = """
+- name: Upgrade
+  ansible.builtin.shell: |
+    echo disk full
+    i=0; while test $i -lt 60; do echo W: a warning about a repository >&2; i=$((i+1)); done
+    echo E: {{ complaint }} >&2
+    exit 100
+  environment: {https_proxy: "http://me:{{ word }}@proxy.example"}
+"""
+ONE_PLAY_WITH_NO_LOG = """
+- {hosts: gpu-quiet, gather_facts: false, no_log: true, roles: [gpufleet.ops.maintain]}
+"""
+
+
+@pytest.mark.edges
+def test_a_failed_tasks_output_is_shown_redacted_and_never_stored_in_the_cluster(start_lab):
+    lab = start_lab(fleet({"gpu-1": "eks", "gpu-quiet": "eks"}))
+    (lab.folder / "tasks.yml").write_text(FAILING_TASK)
+    (lab.folder / "quiet.yml").write_text(ONE_PLAY_WITH_NO_LOG)
+    secrets = {"in a URL": SECRET, "named like a secret": "plain-as-day"}
+    variables = {**VARS, "gpufleet_tasks": str(lab.folder / "tasks.yml"), "word": SECRET, "repo_token": "plain-as-day"}
+    loud = {"gpufleet_nodes": "gpu-1", "complaint": f"https://bot:{SECRET}@repo.example refuses plain-as-day"}
+
+    with Proxy(lab) as proxy:
+        result = lab.play("playbooks/maintain.yml", vars={**variables, **loud}, env={"KUBECONFIG": proxy.kubeconfig()})
+
+    assert "refuses" not in in_the_cluster(lab) and "disk full" not in in_the_cluster(lab)
+    assert "'Upgrade' of tasks.yml failed with exit code 100" in in_the_cluster(lab)
+    urls = [str(request.query) for request in proxy.requests if request.is_exec]
+    assert urls
+    assert_hidden(secrets, result, cluster=in_the_cluster(lab), audit_log=" ".join(urls))
+    node, last_line = reports(result)["gpu-1"], "E: https://[redacted]@repo.example refuses [redacted]"
+    (task,) = node["tasks"]
+    assert (task["rc"], task["stdout"], task["stderr"].splitlines()[-1]) == (100, "disk full", last_line)
+    html = Path(result.report["files"]["html"]).read_text()
+    for text in (result.output, node["summary"], html):
+        assert "exit code 100" in text and "disk full" in text and last_line in text
+
+    quiet = lab.play(lab.folder / "quiet.yml", vars={**variables, "complaint": SECRET})
+
+    assert reports(quiet)["gpu-quiet"]["status"] == "failed"
+    assert_hidden({**secrets, "any output": "disk full"}, quiet, cluster=in_the_cluster(lab))
+
+
+@pytest.mark.edges
+def test_a_login_in_an_operands_log_is_redacted_and_only_the_metrics_are_public(start_lab):
+    lab = start_lab(Scenario([gpu_node("gpu-1"), Node("cpu-1")]))
+    line = f"E: Failed to fetch http://svc:{SECRET}@proxy.example:3128/ubuntu 407"
+    lab.node("gpu-1").running(Driver)[0].step = lambda: crashing(line)
+    lab.label("gpu-1", {"wake": "up"})
+    lab.wait_until(lambda: "CrashLoopBackOff" in str(lab.statuses("gpu-1", role="driver")), "the crash")
+    metrics, ordinary = lab.folder / "gpufleet.prom", lab.folder / "ordinary"
+    ordinary.touch()
+
+    result = lab.play("playbooks/diagnose.yml", vars={"gpufleet_metrics_file": str(metrics)})
+
+    assert_hidden({"login": SECRET}, result, metrics=metrics.read_text())
+    assert "http://[redacted]@proxy.example:3128/ubuntu 407" in json.dumps(result.report)
+    assert {Path(result.report["files"][kind]).stat().st_mode & 0o777 for kind in ("json", "html")} == {0o600}
+    assert metrics.stat().st_mode == ordinary.stat().st_mode

@@ -18,6 +18,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 from . import tools
+from .host import sessions
 from .pods import environment
 from .processes import kill
 
@@ -113,6 +114,7 @@ class Streams:
         host = node.host if _sees_host(program.pod) else self._lab.blank_host
         # A sandbox may not change its namespaces, so a command that will enter the node's starts in them.
         view = "entered" if _sees_host(program.pod) and " nsenter -t 1 -m " in " ".join(argv) else "pod"
+        sessions.show(host.root)
         return host.sandbox(argv, env=environment(program.pod), view=view, bwrap=tools.path("bwrap"), scratch=scratch)
 
 

@@ -23,9 +23,9 @@ from ...module_utils._redact import redact_data
 from ..kube._client import FIRST_CONTACT, Client
 from ..kube._kubeconfig import CONNECTION_OPTIONS
 from ..kube._objects import Json, name_of
-from ..maintenance import _budget, _turn
+from ..maintenance import _budget, _leftover, _turn
 from ..maintenance._step import StepContext
-from ..node import _helper, _nodes
+from ..node import _nodes
 from ..node._live import LiveNode
 from ..node._runner import HostRunner
 from ..options import _answers, _coerce, _settings
@@ -141,7 +141,7 @@ class FleetAction(ActionBase):
         finally:
             with suppress(FleetError):  # A helper pod ends by itself within the hour.
                 if host.has_started_pod and name not in _budget.busy_elsewhere(self.client):
-                    _helper.remove(self.client, [name])
+                    _leftover.remove_helpers(self.client, [name])
 
     @contextmanager
     def attended(self, settings: _settings.Settings | None = None) -> Iterator[StepContext]:

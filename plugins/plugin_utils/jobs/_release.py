@@ -13,7 +13,7 @@ from ..controller._text import duration
 from ..drain._blockers import Blocker
 from ..gpu import _upgrade
 from ..kube._objects import Json, name_of
-from ..maintenance import _claim, _faults, _history, _record
+from ..maintenance import _claim, _faults, _history, _leftover, _record
 from ..maintenance._obstacles import BY_HAND
 from ..maintenance._record import FAILED, PARKED, QUARANTINED, Record
 from ..maintenance._step import StepContext
@@ -115,6 +115,7 @@ def give_up(work: StepContext) -> None:
         pending = _pending(node.object, record, work.settings, node.client.now())
         if pending:
             raise FleetError(f"Node {node.name} stays cordoned: {pending.summary}.", pending.next_step)
+        _leftover.wait(work)
         work.begin("put it back in service")
         if record.replacement:
             _give_back.withdraw(node.client, node.object)

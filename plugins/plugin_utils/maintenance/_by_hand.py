@@ -23,7 +23,7 @@ from ..options._kinds import patterns
 from ..options._settings import Settings
 from ..power import _reboot
 from ..report._model import RebootProof
-from . import _budget, _claim, _ledger, _turn
+from . import _budget, _claim, _ledger, _leftover, _turn
 from ._obstacles import BY_HAND, Drains
 from ._record import ACTIVE, REQUESTED, Record
 from ._step import StepContext
@@ -52,6 +52,7 @@ def take_out(work: StepContext, request: _budget.Request, drains: Drains, lockst
     _budget.take(client, node.name, request, node.say, refuse_deadlock)
     try:
         node.refresh()  # The wait may have taken hours.
+        _leftover.wait(work)
         is_new = _needs_taking_out(work, drains)
         if is_new:
             _turn.start(work, BY_HAND)
@@ -72,6 +73,7 @@ def hand_back(work: StepContext, timeout: float, check_mode: bool) -> bool:
         node.refresh()
         try:
             if _may_hand_back(work):  # The run that was waited for may have changed it.
+                _leftover.wait(work)
                 _turn.finish(work, BY_HAND)
         finally:
             _budget.settle(node.client, node.name, node.record)

@@ -23,7 +23,11 @@ ASKED = "asked"
 
 _TYPES: dict[str, type] = {"str": str, "bool": bool, "dict": dict, "list": list}
 # The keys that a request must have, unless it is empty.
-_REQUIRED = {"reboot": ("state", "purpose", "boot_id", "machine"), "replacement": ("at", "until", "machine", "why")}
+_REQUIRED = {
+    "commands": ("run", "boot_id", "until"),
+    "reboot": ("state", "purpose", "boot_id", "machine"),
+    "replacement": ("at", "until", "machine", "why"),
+}
 _INSIDE = {
     "annotations_before": {str: (str, type(None))},
     "labels_before": {str: (str, type(None))},
@@ -31,6 +35,7 @@ _INSIDE = {
     "expected": {"resources": {str: int}, "total": int, "labels": [str]},
     "reboot": {**dict.fromkeys(_REQUIRED["reboot"], str), "at": int, "last_start": (int, float)},
     "before": {"hardware": {str: int}, "faults": [str], "compute_test": str, "cuda_unusable": bool},
+    "commands": {"run": str, "boot_id": str, "until": int},
     "reboots": [str],
     "tasks_set": [str],
     "replacement": {"at": int, "until": int, "machine": str, "why": str},
@@ -75,6 +80,8 @@ class Record:
     reboot_wanted: bool = False
     # The names of the variables that those tasks set. Their values are never stored in the cluster.
     tasks_set: list[str] = field(default_factory=list)
+    # While commands of the user's tasks may be running on the node: whose they are. See _leftover.py.
+    commands: dict[str, Any] = field(default_factory=dict)
     # What to put back. None stands for a key that was absent.
     cordoned_before: bool = False
     annotations_before: dict[str, str | None] = field(default_factory=dict)

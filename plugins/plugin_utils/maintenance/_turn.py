@@ -15,7 +15,7 @@ from ..controller import _process
 from ..drain._blockers import Blocker
 from ..drain._context import DrainContext
 from ..node._live import LiveNode, TakenOver
-from . import _budget, _claim, _hazards, _ledger, _obstacles
+from . import _budget, _claim, _hazards, _ledger, _leftover, _obstacles
 from ._obstacles import Drains
 from ._record import ACTIVE, Record
 from ._step import Quarantine, StepContext
@@ -59,9 +59,10 @@ def attend(work: StepContext) -> Iterator[None]:
     if now is None or (now.state, now.job) != (ACTIVE, record.job):
         _budget.settle(node.client, node.name, now)
         raise FleetError(f"A {record.job} run was working on {node.name}.", "look at the node, then run this again.")
-    node.note(run=_process.identity())
-    node.held = True
     try:
+        _leftover.wait(work)
+        node.note(run=_process.identity())
+        node.held = True
         with _budget.heartbeat(node.client, node.name):
             yield
     except FleetError as error:

@@ -91,7 +91,8 @@ class HostRunner:
                 "check that the helper image, or the host, has Python 3.9 or later.",
             )
         if result.get("failed"):
-            raise FleetError(str(result.get("cause") or result.get("msg")), result.get("next_step", ""), result=result)
+            cause = result.get("cause") or result.get("msg") or f"{module} crashed on {self._node}."
+            raise FleetError(str(cause), result.get("next_step", ""), result=result)
         diff = result.get("diff") if result.get("changed") and not check else None
         self.diffs += diff if isinstance(diff, list) else [diff] if diff else []
         return result

@@ -69,6 +69,10 @@ class TaskOutcome:
     status: str
     seconds: float
     message: str = ""
+    # Of a task that failed: its exit code, and the end of its output.
+    rc: int | None = None
+    stdout: str = ""
+    stderr: str = ""
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,8 @@ class NodeReport:
         self.status, self.summary, self.next_step = status, summary, next_step
 
     def end_with(self, status: str, error: FleetError) -> None:
-        self.end(status, error.cause, error.next_step)
+        said = error.details.get("task_output")
+        self.end(status, f"{error.cause} It said: {said.rstrip('.')}." if said else error.cause, error.next_step)
         self.blockers = error.details.get("blockers", self.blockers)
 
     def block(self, blockers: list[Blocker]) -> None:

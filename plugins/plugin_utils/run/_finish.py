@@ -23,8 +23,8 @@ from ..gpu import _upgrade
 from ..jobs._job import Job, RunContext
 from ..kube._client import Client
 from ..kube._objects import Json, name_of, timestamp
-from ..maintenance import _budget, _ledger
-from ..node import _helper, _nodes
+from ..maintenance import _budget, _ledger, _leftover
+from ..node import _nodes
 from ..options._settings import Settings
 from ..report import _html, _model, _terminal
 from ..report._model import NodeReport, RunError
@@ -79,7 +79,7 @@ def _tidy_up(run: Run, job: Job, client: Client) -> None:
     """Remove the helper pods, unused holds and what killed runs left in the Lease, and read back the cordons."""
     visited = set(run.helpers.nodes())
     if visited:
-        _helper.remove(client, visited - _budget.busy_elsewhere(client))
+        _leftover.remove_helpers(client, visited - _budget.busy_elsewhere(client))
     if job.steps() and not run.check_mode and (run.confirmed or not run.errors):
         _budget.sweep(client)
     if run.confirmed:

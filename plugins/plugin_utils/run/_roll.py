@@ -22,7 +22,7 @@ from ..drain._blockers import Blocker, Busy
 from ..jobs._job import Job, RunContext
 from ..jobs.steps import _gate
 from ..kube._objects import Json
-from ..maintenance import _budget, _capacity, _claim, _ledger, _quarantine, _record, _turn
+from ..maintenance import _budget, _capacity, _claim, _ledger, _leftover, _quarantine, _record, _turn
 from ..maintenance._runs import Running
 from ..maintenance._step import Quarantine, StepContext, Succeeded
 from ..node import _nodes
@@ -104,6 +104,8 @@ class NodeRoll:
         with _budget.heartbeat(self._client, node.name, limit, self._announce):
             try:
                 run.started.put(node.name, True)
+                if self.job.claims:
+                    _leftover.wait(work)
                 if self._may_start(work):
                     self._take_turn(work)
                 else:

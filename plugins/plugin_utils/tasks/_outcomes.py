@@ -6,13 +6,19 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ...module_utils._errors import FleetError
+from ...module_utils._redact import redact
 from ..controller._text import one_line
+from ..maintenance import _leftover
 from ..maintenance._step import StepContext
 from ..report._model import TaskOutcome
+from . import _known_secrets
 
 _MOST_TASKS = 500
+# How much is kept of the end of a failed task's stdout, and of its stderr.
+_MOST_LINES, _MOST_CHARACTERS = 20, 4000
 
 
 @dataclass
@@ -23,25 +29,48 @@ class Log:
     outcomes: list[TaskOutcome] = field(default_factory=list)
     _started: float = 0
 
-    def start(self, name: str) -> None:
-        self.current, self._started = name, time.monotonic()
+    @cached_property
+    def _secrets(self) -> frozenset[str]:
+        return _known_secrets.of(self.work.host.action.variables)
 
-    def end(self, status: str, message: str = "") -> None:
+    def redact(self, text: str) -> str:
+        return redact(text, self._secrets)
+
+    def start(self, name: str) -> None:
+        self.current, self._started = self.redact(name), time.monotonic()
+        _leftover.renew(self.work)
+
+    def end(self, status: str, message: str = "", rc: int | None = None, stdout: str = "", stderr: str = "") -> None:
         seconds = round(time.monotonic() - self._started, 1)
-        self.outcomes.append(TaskOutcome(self.part, self.current, status, seconds, one_line(message, 1000)))
+        message, stdout, stderr = one_line(self.redact(message), 1000), self._end_of(stdout), self._end_of(stderr)
+        self.outcomes.append(TaskOutcome(self.part, self.current, status, seconds, message, rc, stdout, stderr))
         tasks = self.work.report.tasks
         tasks[_MOST_TASKS - 1 :] = self.outcomes[-1:]
         self.work.save()
         if status != "skipped":
-            self.work.node.say(f"{status}: {self.current}" + (f": {message}" if message else ""))
+            code = f"exit code {rc}" if rc else ""
+            self.work.node.say(": ".join(filter(None, (status, self.current, code, message))))
+        for name, text in (("stdout", stdout), ("stderr", stderr)):
+            for line in text.splitlines():
+                self.work.node.say(f"{name}: {line}")
 
     def failure(self, file: str) -> FleetError:
-        """For a play that has failed, or has run nothing."""
+        """For a play that has failed, or has run nothing.
+
+        The cause is stored in the cluster, so it has none of the task's output. Only the report gets `task_output`.
+        """
         failed = next((each for each in reversed(self.outcomes) if each.status in ("failed", "unreachable")), None)
         if failed is None:
             return FleetError(f"{file} did not run to its end.", "see the lines above, then run this again.")
-        cause = f"The task '{failed.name}' of {file} failed: {failed.message.rstrip('.')}."
-        return FleetError(cause, "mend the task or the node, then run this again.")
+        cause = f"The task '{failed.name}' of {file} failed{f' with exit code {failed.rc}' if failed.rc else ''}."
+        last_lines = [text.splitlines()[-1] for text in (failed.stdout, failed.stderr) if text]
+        said = one_line(" ".join(last_lines) if failed.rc and last_lines else " ".join([failed.message, *last_lines]))
+        return FleetError(cause, "fix the task or the node, then run this again.", task_output=said)
+
+    def _end_of(self, output: str) -> str:
+        """Programs print their error last."""
+        lines = [line for line in self.redact(output).splitlines() if line.strip()]
+        return "\n".join(lines[-_MOST_LINES:])[-_MOST_CHARACTERS:]
 
 
 # Of the play that this worker is running. Ansible makes the callback by name, so it cannot be handed one.

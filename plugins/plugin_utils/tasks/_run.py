@@ -24,7 +24,9 @@ from ..controller._text import one_line
 from ..drain import _drain
 from ..kube._kubeconfig import CONNECTION_VARIABLES
 from ..kube._objects import Json
+from ..maintenance import _leftover
 from ..maintenance._step import StepContext
+from ..node import _runner
 from ..node._discovery import POD_CONNECTION
 from ..node._live import Replaced, TakenOver
 from . import _outcomes
@@ -41,12 +43,17 @@ def run(work: StepContext, file: TaskFile, part: str) -> Json:
     passwords = {"conn_pass": action._play_context.password, "become_pass": action._play_context.become_pass}
     try:
         play = file.as_play(action, work.settings.task_timeout)
-        with _executor(variables, action._loader, passwords) as executor, _cordon_kept(work, executor, log):
-            code = _run_play(executor, play)
+        if not work.host.uses_pod:  # The pod's connection marks every command itself. The outer play has handlers.
+            _runner.mark(play)
+            _runner.mark(action._task.get_play())
+        with _leftover.noted(work):
+            with _executor(variables, action._loader, passwords) as executor, _cordon_kept(work, executor, log):
+                code = _run_play(executor, play)
+            if code or not log.outcomes:
+                raise log.failure(file.path.name)
     except AnsibleError as error:
-        raise FleetError(f"{file} cannot be run: {one_line(error, 600)}", "mend it, then run this again.") from None
-    if code or not log.outcomes:
-        raise log.failure(file.path.name)
+        said = one_line(log.redact(str(error)), 600)
+        raise FleetError(f"{file} cannot be run.", "fix it, then run this again.", task_output=said) from None
     return dict(variables.get_vars(host=variables._inventory.get_host(name)))
 
 
@@ -65,8 +72,6 @@ def _aim_at(work: StepContext, variables: Any, name: str) -> None:
             "ansible_node_pod_command_timeout": work.settings.task_timeout,
             "gpufleet_node_name": work.node.name,
         }
-        # The inventory plugin turns it off for the container's sake. Here that would void a task's become_user.
-        inventory.get_host(name).vars.pop("ansible_become", None)
         # Nothing may outrank these: with -e ansible_connection=local, the tasks would change the controller.
         variables.set_nonpersistent_facts(name, {**pod, **cluster})
         for key in pod:

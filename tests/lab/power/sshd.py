@@ -7,12 +7,14 @@ import pwd
 import shlex
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 from .. import tools
+from ..host import sessions
 from ._common import Machine, end, find_program, spawn
 
 _CONFIG = """HostKey "{folder}/host_key"
@@ -86,7 +88,8 @@ class _Server:
             ["/bin/sh", "-c", _COMMAND], view="ssh", bwrap=tools.path("bwrap"), scratch=folder / "tmp"
         )
         words = ['"${SSH_ORIGINAL_COMMAND:-sh}"' if word == _COMMAND else shlex.quote(str(word)) for word in argv]
-        (folder / "session.new").write_text(f"exec {' '.join(words)}\n")
+        show = shlex.join([sys.executable, "-IS", sessions.__file__, str(self._host.root)])
+        (folder / "session.new").write_text(f"{show} </dev/null\nexec {' '.join(words)}\n")
         (folder / "session.new").replace(folder / "session")
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         command = [find_program("sshd"), "-i", "-f", folder / "config", "-E", folder / "log"]
