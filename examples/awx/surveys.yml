@@ -462,7 +462,8 @@ awx_questions:
     variable: gpufleet_task_timeout
     question_name: gpufleet_task_timeout
     question_description: >-
-      How long each of those tasks gets, unless it sets timeout. Default: 3600.
+      How long each of those tasks gets, unless it sets timeout. Any job waits this long for the commands
+      that an interrupted run left on a node. Default: 3600.
     type: text
     required: false
   gpufleet_change:

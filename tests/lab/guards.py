@@ -234,6 +234,22 @@ GUARDS = [
         "assert again.rc == 0",
     ),
     Guard(
+        6,
+        "a killed run's command is waited for",
+        "maintenance/_leftover.py",
+        {'{some(running)}" if running else None': '{some(running)}" if False else None'},
+        ("test_leftover.py", "test_no_job_takes_a_node_over"),
+        'assert lab.cordoned() == {"gpu-1"} and not lab.log.reboots()',
+    ),
+    Guard(
+        11,
+        "no task's output is stored in the cluster",
+        "tasks/_outcomes.py",
+        {"return FleetError(cause, ": "return FleetError(cause + said, "},
+        ("test_secrets.py", "test_a_failed_tasks_output"),
+        'assert "refuses" not in in_the_cluster(lab)',
+    ),
+    Guard(
         11,
         "no password is an argument",
         "power/_ipmi.py",

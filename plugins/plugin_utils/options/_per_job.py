@@ -114,7 +114,12 @@ class Maintain(Topic):
         "A task file to run on each drained node. It asks for a reboot with the fact `gpufleet_reboot_required`.",
     )
     checks: str = variable(PATH, "", "A task file to run once the node's GPUs are back, before it returns.")
-    task_timeout: int = variable(duration(1), 3600, "How long each of those tasks gets, unless it sets `timeout`.")
+    task_timeout: int = variable(
+        duration(1),
+        3600,
+        "How long each of those tasks gets, unless it sets `timeout`. Any job waits this long for the commands that "
+        "an interrupted run left on a node.",
+    )
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@
 # A task file to run once the node's GPUs are back, before it returns.
 # gpufleet_checks:
 
-# How long each of those tasks gets, unless it sets `timeout`.
+# How long each of those tasks gets, unless it sets `timeout`. Any job waits this long for the commands that an
+# interrupted run left on a node.
 # gpufleet_task_timeout: 3600
 
 ## Choosing nodes

@@ -21,7 +21,9 @@ argument_specs:
       gpufleet_task_timeout:
         type: raw
         default: 3600
-        description: How long each of those tasks gets, unless it sets C(timeout). Takes a duration.
+        description: >-
+          How long each of those tasks gets, unless it sets C(timeout). Any job waits this long for the commands
+          that an interrupted run left on a node. Takes a duration.
       gpufleet_nodes:
         type: raw
         description: >-
