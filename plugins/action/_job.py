@@ -54,6 +54,7 @@ class ActionModule(FleetAction):
         "number": {"type": "int"},
         **_NODE_DEFAULTS,
     }
+    _templar: Any
 
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
         phase, variables = self._task.args.get("phase"), task_vars or {}
