@@ -17,8 +17,11 @@ class State:
     # Why the current container is not running, or why the pod failed.
     reason: str = ""
     message: str = ""
+    # For a container that has failed before: Error, or StartError when the runtime could not start its program.
+    ended: str = ""
 
 
+_NO_DRIVER = "nvidia-container-cli: initialization error: nvml error: driver not loaded"
 RUNNING = State()
 SUCCEEDED = State("Succeeded")
 
@@ -27,8 +30,13 @@ def initializing(done=0) -> State:
     return State("Pending", done)
 
 
-def crashing(message: str, init=None) -> State:
-    return State("Running" if init is None else "Pending", init, False, "CrashLoopBackOff", message)
+def crashing(message: str, init=None, ended="Error") -> State:
+    return State("Running" if init is None else "Pending", init, False, "CrashLoopBackOff", message, ended)
+
+
+def trying_again(message: str) -> State:
+    """Between two crashes. The container runs and has logged nothing yet, so `message` is only in the log before."""
+    return State("Running", None, False, "", message, "Error")
 
 
 class Program:
@@ -62,7 +70,7 @@ class Program:
         """Get as far as the node allows. Called again whenever something on the node changes."""
         if not self.holding and (gpu_request(self.pod) or self._setting("holds-gpu")):
             if not self.node.driver_loaded():
-                return crashing("nvidia-container-cli: initialization error: nvml error: driver not loaded")
+                return crashing(_NO_DRIVER, ended="StartError")
             self.hold(computes=bool(gpu_request(self.pod)))
         if self._setting("run-seconds") and self.passed("run", float(self._setting("run-seconds"))):
             return SUCCEEDED
@@ -175,6 +183,21 @@ def status_patch(pod, state: State, stamp=None) -> list[dict]:
     ]
 
 
+def container_log(program: Program, name: str, previous: bool) -> tuple[int, str]:
+    """The kubelet's status and text. While a container waits for its restart, both logs are of its last run."""
+    state, status = program.state, status_patch(program.pod, program.state)[1]["value"]
+    found = next(each for each in status["initContainerStatuses"] + status["containerStatuses"] if each["name"] == name)
+    if "lastState" not in found:
+        if previous:
+            return 400, f'previous terminated container "{name}" in pod "{program.name}" not found'
+        if "waiting" in found["state"]:
+            reason = found["state"]["waiting"]["reason"]
+            return 400, f'container "{name}" in pod "{program.name}" is waiting to start: {reason}'
+        return 200, program.output
+    has_spoken = state.ended != "StartError" and (previous or "waiting" in found["state"])
+    return 200, (program.output or state.message + "\n") if has_spoken else ""
+
+
 def _container(container, state: State, turn: int, stamp: str) -> dict:
     """`turn` is negative for a container that has had its turn, and positive for one that waits for it."""
     status = {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0, "ready": False}
@@ -185,10 +208,14 @@ def _container(container, state: State, turn: int, stamp: str) -> dict:
         return {**status, "state": {"terminated": {"exitCode": 137, "reason": "Error", **times}}}
     if turn > 0:
         return {**status, "state": {"waiting": {"reason": "PodInitializing"}}}
+    if state.ended:
+        # The runtime's error is in the status. What a program says is only in its log.
+        said = {"message": state.message} if state.ended == "StartError" else {}
+        last = {"terminated": {"exitCode": 128 if said else 1, "reason": state.ended, **said, **times}}
+        status.update(restartCount=3, lastState=last)
     if state.reason == "CrashLoopBackOff":
         waiting = {"reason": state.reason, "message": f"back-off 40s restarting failed container={container['name']}"}
-        last = {"terminated": {"exitCode": 1, "reason": "Error", **times}}
-        return {**status, "restartCount": 3, "state": {"waiting": waiting}, "lastState": last}
+        return {**status, "state": {"waiting": waiting}}
     if state.reason:
         return {**status, "state": {"waiting": {"reason": state.reason, "message": state.message}}}
     ready = state.phase == "Running" and state.ready

@@ -19,7 +19,7 @@ from websockets.sync.server import serve
 
 from . import tools
 from .host import sessions
-from .pods import environment
+from .pods import container_log, environment
 from .processes import kill
 
 STDIN, STDOUT, STDERR, STATUS, CLOSE = 0, 1, 2, 3, 255
@@ -63,7 +63,8 @@ class Streams:
         if not program or not program.state:
             return connection.respond(HTTPStatus.NOT_FOUND, "pod does not exist")
         if verb == "containerLogs":
-            return connection.respond(HTTPStatus.OK, program.output or program.state.message + "\n")
+            previous = parse_qs(url.query).get("previous") == ["true"]
+            return connection.respond(*container_log(program, container, previous))
         if verb != "exec" or not program.up:
             return connection.respond(HTTPStatus.INTERNAL_SERVER_ERROR, f'container not found ("{container}")')
         connection.program = program
