@@ -89,7 +89,10 @@ def test_mig_no_manager(start_lab):
 
     result = run(lab, nodes=name, gpu_timeout=60)
 
-    assert result.rc == 0, result.output
+    # MIG is off and the node serves, but its labels are still missing, as they were before.
+    report = reports(result)[name]
+    assert (result.rc, report["status"], report["cause"]["code"]) == (2, "unhealthy", "labels_missing"), result.output
+    assert report["next_step"]
     assert lab.log.reboots() == {}
     assert_back_with_whole_gpus(lab, name, 1)
     assert "nvidia.com/gpu.product" not in lab.labels(name)

@@ -178,8 +178,9 @@ CLUSTER_KINDS = (
     Kind(
         "mig_unchecked",
         "The layout that `nvidia.com/mig.config` names could not be worked out, so the GPUs were not compared with it.",
-        ("none",),
-        traits=Trait.WARNS,
+        ("none", "manual"),
+        choice="`manual` when mig-manager's ConfigMap may not be read. `none` for a GPU whose profiles are not known",
+        traits=Trait.UNKNOWN | Trait.WARNS,
     ),
     Kind(
         "mig_layout_lost",

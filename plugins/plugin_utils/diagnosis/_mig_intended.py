@@ -15,6 +15,7 @@ from ..controller._text import some
 from ..gpu import _mig_target
 from ..gpu._deployed import Deployed
 from ..gpu._probe import Probe
+from ..gpu._readiness import MIG_MANAGER
 from ..kube._objects import Json, labels_of
 from ..maintenance import _mig_note
 from ..node import _nodes
@@ -38,8 +39,12 @@ def find(node: Json, pods: list[Pod], probe: Probe, deployed: Deployed) -> Findi
         wrong = _differing(label, capable, probe, deployed)
     except FleetError as error:
         # NVIDIA's own names turn MIG on for every GPU that has it, whatever else they do.
-        if not (label.startswith("all-") and all(gpu.mig_current == "disabled" for gpu in capable)):
-            return Finding("mig_unchecked", "none", f"Its GPUs were not compared with {asked}. {error.cause}")
+        is_off = label.startswith("all-") and all(gpu.mig_current == "disabled" for gpu in capable)
+        manager_runs = any(pod.operand == MIG_MANAGER and pod.ready for pod in pods)
+        if manager_runs and labels_of(node).get(_nodes.MIG_STATE) == "success" and not is_off:
+            # A missing right can be granted. For a GPU whose profiles are not known here, the manager's word must do.
+            remedy = "manual" if deployed.manager_unread else "none"
+            return Finding("mig_unchecked", remedy, f"Its GPUs were not compared with {asked}. {error.cause}")
         wrong = capable
     if not wrong:
         return None

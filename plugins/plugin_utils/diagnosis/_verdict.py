@@ -81,8 +81,8 @@ def _without_cause(node: Json, diagnosis: Diagnosis) -> Verdict:
 
 
 def _counts(finding: Finding) -> bool:
-    """A driver upgrade that a job or a person holds off on purpose leaves nothing unknown."""
-    return finding.code != "driver_outdated"
+    """With the remedy `none`, these two are only warnings."""
+    return finding.code not in ("driver_outdated", "mig_unchecked")
 
 
 def _of_unfinished(record: _record.Record, name: str) -> Verdict | None:
@@ -127,9 +127,10 @@ def _next_step(node: Json, pods: list[Pod], probe: Probe, cause: Finding, not_pr
     if cause.code == "mig_not_applied":
         layout = labels_of(node)[_nodes.MIG_CONFIG]
         job = command("mig_configure", names, mig_layout=layout)
-        return (
-            f"if mig-manager does not get to it: {command('mig_disable', names) if layout == 'all-disabled' else job}"
-        )
+        job = command("mig_disable", names) if layout == "all-disabled" else job
+        return f"if mig-manager does not get to it: {job}"
+    if cause.code == "mig_unchecked":
+        return "let this identity get mig-manager's ConfigMap: add its name to the rule for configmaps in rbac.yml."
     if cause.code == "driver_outdated":
         return f"let the operator upgrade it, and wait for that with: {command('verify', names)}"
     if cause.code == "hardware_missing":

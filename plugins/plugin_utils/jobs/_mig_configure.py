@@ -83,7 +83,7 @@ class MigConfigure(MigChange):
         idle = _needs_idle_gpus(target, node, seen)
         if not (idle or resumes or (target.name and _mig.labels_to_settle(node, target.name))):
             stale = _stale_plugins(target, node, snapshot.pods, seen)
-            is_noted = _mig_note.is_noted(node, None if target.name else snapshot.settings.mig_layout)
+            is_noted = _is_noted(node, target, seen)
             steps = [*["note the layout on the Node"] * (not is_noted), *[_RESTART] * bool(stale)]
             return Decision([*steps, "wait for the instances"] if steps else [])
         return self._plan(snapshot, target, idle)
@@ -198,6 +198,17 @@ def _refusal(snapshot: NodeSnapshot, is_managed: bool) -> Decision | None:
             "parked", "its operands are parked", f"run: {command('start_operands', [snapshot.name])}"
         )
     return None
+
+
+def _is_noted(node: Json, target: Target, seen: Probe) -> bool:
+    """Whether the Node's note comes to these instances, by a name or by counts. With a manager, it must have none."""
+    try:
+        layout = _mig_note.read(node)
+        if target.name or not layout:
+            return bool(target.name) and not layout
+        return _mig_target.resolve(layout, seen.gpus, None).instances == target.instances
+    except FleetError:  # It is damaged, or for other GPUs.
+        return False
 
 
 def _needs_idle_gpus(target: Target, node: Json, seen: Probe) -> bool:

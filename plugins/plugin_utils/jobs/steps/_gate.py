@@ -7,6 +7,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ....module_utils._errors import Expired, FleetError, Unreachable
+from ....module_utils.findings._finding import Finding
 from ....module_utils.findings._kind import Trait
 from ....module_utils.gpu._compute_verdict import INCONCLUSIVE, PASSED
 from ...controller._commands import command, find_the_cause
@@ -33,7 +34,8 @@ def note_baseline(work: StepContext) -> None:
     if hardware is None and _nodes.is_ready(work.node.object):
         findings = examine(work, expectations=False).findings
         hardware = work.seen.hardware if work.seen else None
-    faults = sorted({each.code for each in findings if each.remedy != "none" or each.consequence_of} - _JUDGED_ANEW)
+    shown = [each for each in findings if each.remedy != "none" or each.consequence_of]
+    faults = sorted({_key(each) for each in shown if each.code not in _JUDGED_ANEW})
     before: Json = {"faults": faults if hardware else ["not_probed"]}
     if hardware:
         before["hardware"] = {name: n for name in _intended.COUNTED if (n := getattr(hardware, name)) is not None}
@@ -54,15 +56,14 @@ def verify_gpus(work: StepContext) -> None:
         work.report.warnings.append(
             "Its DRA devices were not counted. For that, grant list on resourceslices, as examples/rbac.yml does."
         )
-    _drain.clear_refused_pods(work.node)
     judge(work)
 
 
 def judge(work: StepContext) -> None:
     """Fail a node that has a new fault. One that had its fault before the job returns, and is not called done."""
     work.begin("check the node", kind="verify")
-    diagnosis, known = _settled(work), work.record.before.get("faults", [])
-    new = [each for each in diagnosis.faults if each.code not in known]
+    diagnosis = _settled(work)
+    new = _new_faults(work, diagnosis)
     if diagnosis.cause and (new or work.seen):
         node, cause = work.node, (new or diagnosis.faults)[0]
         ordered = Diagnosis([cause, *(each for each in diagnosis.findings if each is not cause)])
@@ -148,12 +149,13 @@ def diagnose(work: StepContext, why_not_probed: str = "", expectations: bool = T
 
 def _settled(work: StepContext) -> Diagnosis:
     """The diagnosis, once no new fault is left that a sound node also shows for a while after a boot."""
-    diagnosis, known = Diagnosis([]), work.record.before.get("faults", [])
+    diagnosis = Diagnosis([])
 
     def pending() -> str | None:
         nonlocal diagnosis
+        _drain.clear_refused_pods(work.node)
         diagnosis = examine(work)
-        cause = next((each for each in diagnosis.faults if each.code not in known), None)
+        cause = next(iter(_new_faults(work, diagnosis)), None)
         passing = Trait.SETTLING | Trait.DURING_CHANGE | Trait.PARTIAL
         return f"this to clear: {cause.summary.rstrip('.')}" if cause and cause.kind.has(passing) else None
 
@@ -163,6 +165,15 @@ def _settled(work: StepContext) -> Diagnosis:
         if not diagnosis.cause:
             raise
     return diagnosis
+
+
+def _new_faults(work: StepContext, diagnosis: Diagnosis) -> list[Finding]:
+    return [each for each in diagnosis.faults if _key(each) not in work.record.before.get("faults", [])]
+
+
+def _key(finding: Finding) -> str:
+    """The same fault on another GPU is a new one."""
+    return f"{finding.code} {finding.pci_address or ''}".strip()
 
 
 def _is_tested(work: StepContext) -> bool:
