@@ -22,7 +22,7 @@ def runtimes(lab, name):
 
 def test_the_module_and_a_repair_keep_the_images_only_runtime(start_lab, tmp_path):
     image = {"own_nvidia_runtime": True, "toolkit_default_runtime": True}
-    nodes = [gpu_node(name, driver="host", **image) for name in ("whole", "toolkit", "killed")]
+    nodes = [gpu_node(name, driver="host", **image) for name in ("whole", "toolkit", "killed", "released")]
     nodes += [gpu_node("repaired", gpus=2, switches="pci", fabric="ready", **image), Node("cpu-1")]
     lab = start_lab(Scenario(nodes, {"migManager": {"enabled": False}}))
     tasks = [
@@ -31,23 +31,27 @@ def test_the_module_and_a_repair_keep_the_images_only_runtime(start_lab, tmp_pat
         {"gpufleet.ops.gpu_operands": {"node": "killed", "state": "stopped", "components": ["container-toolkit"]}},
     ]
     # What a run leaves that is killed just after the toolkit's pod has ended.
-    Tree(lab.host("killed").root).prepare()
-    stored.annotate(lab, "killed", {"gpufleet.ops/runtime-saved": "true"})
-    lab.label("killed", {"nvidia.com/gpu.deploy.container-toolkit": "false"})
-    lab.wait_until(lambda: not lab.pods("killed", TOOLKIT), "the toolkit to end")
-    assert "runtimes" not in runtimes(lab, "killed")
+    for name in ("killed", "released"):
+        Tree(lab.host(name).root).prepare()
+        stored.annotate(lab, name, {"gpufleet.ops/runtime-saved": "true"})
+        lab.label(name, {"nvidia.com/gpu.deploy.container-toolkit": "false"})
+        lab.wait_until(lambda name=name: not lab.pods(name, TOOLKIT), "the toolkit to end")
+        assert "runtimes" not in runtimes(lab, name)
+    stored.annotate(lab, "released", {stored.RECORD: '{"version": 1, "state": "active", "job": "stop_operands"}'})
+    lab.cordon("released")
     (tmp_path / "own.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
     # Its Fabric Manager has died, and a new driver pod will end the other operands to load its own version.
     lab.host("repaired").kill("nv-fabricmanager")
     lab.host("repaired").set(fabric="not_ready")
     lab.node("repaired").driver_image = "nvidia/operand:570.86.15"
 
+    released = lab.play("playbooks/release.yml", vars=prefixed({"nodes": "released"}))
     stopped = lab.play(tmp_path / "own.yml")
     repaired = lab.play("playbooks/repair.yml", vars=prefixed({"nodes": "repaired"}))
 
-    assert (stopped.rc, repaired.rc) == (0, 0), stopped.output + repaired.output
+    assert (stopped.rc, repaired.rc, released.rc) == (0, 0, 0), stopped.output + repaired.output + released.output
     assert lab.log.find("pod_ended", node="repaired", app=TOOLKIT) and lab.statuses("repaired", TOOLKIT) == ["Running"]
-    names = ("whole", "toolkit", "killed", "repaired")
+    names = ("whole", "toolkit", "killed", "released", "repaired")
     assert {name: runtimes(lab, name) for name in names} == dict.fromkeys(names, IMAGE)
     # The device plugin still runs there, and needs its CDI files.
     assert list((lab.host("toolkit").root / "run/cdi").iterdir())

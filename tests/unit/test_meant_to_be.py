@@ -220,6 +220,7 @@ def test_faults_keep_the_fields_of_a_later_release():
             node(record={"state": "failed", "job": "maintain", "error": "Slow.", "unverified": True}),
             "Slow.",
         ),
+        "half patched": (node(record={"state": "failed", "job": "maintain", "touched": True}), "maintain failed"),
         "in service with a proved fault": (with_faults(node(), WRONG), WRONG.summary),
     },
 )

@@ -14,7 +14,7 @@ from ..drain._blockers import Blocker
 from ..gpu import _upgrade
 from ..kube._objects import Json, name_of
 from ..maintenance import _claim, _faults, _history, _leftover, _record
-from ..maintenance._obstacles import BY_HAND
+from ..maintenance._obstacles import BY_HAND, unfinished_by
 from ..maintenance._record import FAILED, PARKED, QUARANTINED, Record
 from ..maintenance._step import StepContext
 from ..node import _nodes
@@ -22,6 +22,7 @@ from ..options._settings import Settings
 from ..power import _give_back, _reboot
 from ..report._model import LEFT
 from ._job import Decision, Job, NodeSnapshot, RunContext, Step
+from .steps import _toolkit
 
 
 @dataclass
@@ -92,7 +93,8 @@ def _only_by_name(node: Json, settings: Settings) -> FleetError | None:
     """Why `all` or a selector does not take this node. A person has to look at such a node, and name it."""
     record, faults = _record.peek(node), _open_faults(node)
     is_out = record is not None and record.state != PARKED
-    is_faulty = bool(faults or (record and (record.state == QUARANTINED or record.unverified or record.unfinished)))
+    is_faulty = bool(faults or (record and (record.state == QUARANTINED or record.unverified)))
+    is_faulty = is_faulty or bool(record and unfinished_by(record, Release.name))
     if not ((record and record.job == BY_HAND) or (is_faulty and settings.release_mode != "free_slot")):
         return None
     why = " ".join([*([_why_out(record)] if record and is_out else []), *faults])
@@ -116,6 +118,7 @@ def give_up(work: StepContext) -> None:
         if pending:
             raise FleetError(f"Node {node.name} stays cordoned: {pending.summary}.", pending.next_step)
         _leftover.wait(work)
+        _toolkit.put_host_runtime_back(work)
         work.begin("put it back in service")
         if record.replacement:
             _give_back.withdraw(node.client, node.object)
