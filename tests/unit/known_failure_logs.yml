@@ -8,6 +8,7 @@ driver-image-missing:
 image-pull-refused: 'Failed to pull image "nvcr.io/nvaie/vgpu-guest-driver-5:550": failed to authorize: unexpected status: 401 Unauthorized'
 registry-unreachable: 'Failed to pull image "nvcr.io/nvidia/k8s-device-plugin:v0.17.0": failed to do request: dial tcp 10.1.2.3:443: i/o timeout'
 image-missing: 'rpc error: code = NotFound desc = failed to pull and unpack image "mirror.example/k8s-device-plugin:v0.17.9": v0.17.9: not found'
+image-name-invalid: 'Failed to apply default image tag "FILLED_BY_THE_OPERATOR": couldn''t parse image reference "FILLED_BY_THE_OPERATOR": invalid reference format'
 priority-quota: 'Error creating: insufficient quota to match these scopes: [{PriorityClass In [system-node-critical system-cluster-critical]}]'
 pod-security: 'Error creating: pods "nvidia-device-plugin-x7k2p" is forbidden: violates PodSecurity "baseline:latest": hostPath volumes'
 runtime-class-missing: 'Error creating: pods "nvidia-device-plugin-" is forbidden: pod rejected: RuntimeClass "nvidia" not found'
@@ -142,9 +143,11 @@ gpu-unknown-to-runtime: 'stderr: nvidia-container-cli.real: device error: MIG-0f
 driver-too-old-for-image: 'nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.6, please update your driver to a newer version'
 driver-libraries-missing: 'nvidia-container-cli.real: initialization error: load library failed: libnvidia-ml.so.1: cannot open shared object file'
 driver-too-slow: 'stderr: nvidia-container-cli.real: initialization error: driver rpc error: timed out: unknown'
+hook-fails-under-crun: 'container create failed: error executing hook `/usr/local/nvidia/toolkit/nvidia-container-runtime-hook` (exit code: 1)'
 toolkit-cannot-use-driver: 'stderr: nvidia-container-cli.real: initialization error: driver error: failed to process request: unknown'
 
 inforom: 'WARNING: infoROM is corrupted at gpu 0000:0B:00.0'
+validator-cannot-load-module: 'Error: error creating symlink creator: failed to load NVIDIA kernel modules: failed to load module nvidia-uvm: exit status 1'
 dev-char-symlinks: 'level=info msg="Error: error validating driver installation: error creating symlink creator: failed to determine major"'
 version-mismatch: 'stderr: nvidia-container-cli: initialization error: nvml error: driver/library version mismatch: unknown'
 smi-not-injected: 'level=info msg="Error: error validating toolkit installation: exec: \"nvidia-smi\": executable file not found in $PATH"'
@@ -152,6 +155,7 @@ cuda-newer-than-driver: Failed to allocate device vector A (error code CUDA driv
 cuda-drops-gpu: Failed to launch vectorAdd kernel (error code no kernel image is available for execution on the device)!
 cuda-busy: Failed to allocate device vector A (error code CUDA-capable device(s) is/are busy or unavailable)!
 cuda-sees-no-gpu: Failed to allocate device vector A (error code no CUDA-capable device is detected)!
+cuda-does-not-initialize: Failed to allocate device vector A (error code initialization error)!
 cuda-fails: Failed to allocate device vector A (error code unknown error)!
 driver-not-loaded: 'nvidia-container-cli: initialization error: nvml error: driver not loaded: unknown'
 gpu-does-not-answer: 'Unable to determine the device handle for GPU0000:CA:00.0: Unknown Error'
@@ -161,6 +165,9 @@ validator-finds-no-driver: |
   time="2027-01-02T03:04:05Z" level=info msg="Attempting to validate a driver container installation"
   time="2027-01-02T03:04:05Z" level=warning msg="failed to validate the driver, retrying after 5 seconds\n"
 
+mig-manager-without-libraries:
+  of: mig-manager
+  log: 'level=fatal msg="Error applying MIG configuration with hooks: error initializing NVML: ERROR_LIBRARY_NOT_FOUND"'
 nvml-not-injected: |
   E0102 03:04:05.000001       1 factory.go:112] Incompatible strategy detected auto
   I0102 03:04:05.000002       1 main.go:381] No devices found. Waiting indefinitely.
@@ -169,6 +176,7 @@ mig-strategy-single: 'error building device map: all devices on the node must be
 mig-permissions: "error getting MIG profile for MIG device at index '(0, 0)': error getting parent memory info: Insufficient Permissions"
 selinux-blocks-nvml: 'Failed to initialize NVML: Insufficient Permissions'
 memory-not-reported: 'error starting plugins: error building GPU device map: error building Device: error getting device memory: Not Supported'
+no-minor-number: 'error building Device: error getting device paths: error getting GPU device minor number: Not Supported'
 config-not-selected: 'E0102 03:04:05.000001       1 main.go:250] specified config tesla-t4 does not exist'
 mps-with-mig: 'unable to validate flags: using --mig-strategy=mixed is not supported with MPS'
 mps-daemon: 'E0102 03:04:05.000001      39 main.go:301] Failed to start plugin: error waiting for MPS daemon: error checking MPS daemon health'
@@ -177,6 +185,7 @@ plugin-config-invalid: 'unable to load config: unable to finalize config: unable
 kubelet-socket: 'E0102 03:04:05.000001       1 server.go:121] Could not register device plugin: context deadline exceeded'
 marked-unhealthy: 'I0102 03:04:05.000001       1 health.go:185] XidCriticalError: Xid=94 on Device=GPU-0f0e0d0c; marking device as unhealthy.'
 plugin-finds-no-gpu: 'I0102 03:04:05.000002       1 main.go:381] No devices found. Waiting indefinitely.'
+stopped-from-outside: 'I0102 03:04:05.000002       1 main.go:336] Received signal "terminated", shutting down.'
 feature-file-denied: 'error atomically writing file: mkdir /etc/kubernetes/node-feature-discovery/features.d/gfd-tmp: permission denied'
 node-feature-api-missing: 'failed to create NodeFeature object "nvidia-features-for-gpu-1": the server could not find the requested resource'
 dra-checkpoint: 'Error: error creating driver: unable to get checkpoint: checkpoint is corrupted'

@@ -329,3 +329,64 @@ def test_a_node_without_a_plugin_pod_is_told_why(case):
     seen["spec"]["taints"] = [{"key": "team", "effect": "NoSchedule"}]
     decision = judge(seen=seen, host=probe(owner="host"), daemon_sets=[daemon_set] if daemon_set else [])
     assert decision.otherwise == status and cause in decision.summary and fix in decision.next_step
+
+
+NOT_LOADED = "ERROR: Unable to load the kernel module 'nvidia.ko'."
+NOT_PROBED = "[ 5.1] NVRM: The NVIDIA probe routine was not called for 256 device(s)."
+STOPPED = 'I0102 03:04:05.1 1 main.go:336] Received signal "terminated", shutting down.'
+NO_MIRROR = "W: Failed to fetch http://repo.example/InRelease  Temporary failure resolving 'repo.example'"
+# The pod, what the summary must say, and the false cause that it must not state.
+MISLEADING = {
+    "apt warned of a key, and the build went on": (
+        operand(DRIVER, log=f"W: GPG error: NO_PUBKEY A4B469963BF863CC\n{BUILDING}\n{NOT_LOADED}"),
+        "The kernel refuses the module",
+        "signing key",
+    ),
+    "one mirror was down in the run before, and the build went on": (
+        operand(DRIVER, "Running", log="Starting", previous=f"{NO_MIRROR}\n{BUILDING}\n{NOT_LOADED}", restarts=4),
+        "The kernel refuses the module",
+        "package repositories",
+    ),
+    "the installer printed old kernel messages, and succeeded": (
+        operand(DRIVER, log=f"{NOT_PROBED}\nInstallation of the kernel module is now complete.\nError: odd cause"),
+        "It says: Error: odd cause",
+        "Another kernel driver",
+    ),
+    "the module left virtual functions alone, and loaded": (
+        operand(DRIVER, log=f"{NOT_PROBED}\n[ 5.2] NVRM: loading NVIDIA UNIX x86_64 Kernel Module\nError: odd cause"),
+        "It says: Error: odd cause",
+        "Another kernel driver",
+    ),
+    "the error is not the compiler's": (
+        operand(DRIVER, log="nvidia-installer: error: odd cause"),
+        "It says: nvidia-installer: error: odd cause",
+        "does not compile",
+    ),
+    "the compiler was killed": (
+        operand(DRIVER, log="gcc: fatal error: Killed signal terminated program cc1\nmake: *** [nv.o] Error 1"),
+        "Killed signal",
+        "does not compile",
+    ),
+    "a GPU is forbidden, and not lost": (
+        operand(PLUGIN, log="error getting device handle for index '0': Insufficient Permissions"),
+        "Insufficient Permissions",
+        "no answer from a GPU",
+    ),
+    "a sound plugin's remark is no complaint": (
+        operand(PLUGIN, log="Starting OS watcher.\nDetected non-Tegra platform: /sys/devices/soc0/family not found"),
+        "Its last words are: Starting OS watcher.",
+        "Tegra",
+    ),
+    "the log is from before the reboot, and now the container cannot be created": (
+        operand(PLUGIN, "CreateContainerError", log=f"{NO_NVML}\n{STOPPED}", message=NO_CDI, restarts=1, ended="Error"),
+        "No CDI spec",
+        "no NVIDIA libraries",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", MISLEADING)
+def test_a_line_that_is_not_the_cause_is_not_named_as_the_cause(case):
+    pod, true, false = MISLEADING[case]
+    summary = judge(pod).summary
+    assert true in summary and false not in summary

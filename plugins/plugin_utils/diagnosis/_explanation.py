@@ -25,6 +25,8 @@ _RECENT_LINES = 15
 _NO_DRIVER_YET = re.compile(r"couldn't communicate with|module not loaded|not found|daemons are not ready")
 # mig-manager and the device plugin begin anew without a restart. What they said before that is past.
 _NEW_ATTEMPT = re.compile(r"Updating to MIG config|Starting Plugins\.")
+# The driver container prints these once the steps before have worked, whatever it warned of during those steps.
+_STEP_PASSED = re.compile(r"^(Compiling|Installing) NVIDIA driver kernel modules|is now complete\.")
 _DRIVER_WAS_UP = "now waiting for signal"
 
 
@@ -102,13 +104,18 @@ def _sayings(pod: Pod, account: Account) -> Iterator[list[str]]:
     if stall and stall.started:
         yield log[-_RECENT_LINES:]
         if is_trying_again(pod, account):
-            yield _log_lines.telling(account.previous_log)
+            yield _last_step(_log_lines.telling(account.previous_log))
     else:
-        log = log or _log_lines.telling(account.previous_log)
-        attempt = max((place for place, line in enumerate(log) if _NEW_ATTEMPT.search(line)), default=0)
-        yield log[attempt:]
+        # The log of a container that cannot be made is that of an earlier run, such as the one before a reboot.
+        if not (stall and (stall.lacks_image or stall.reason.startswith("CreateContainer"))):
+            yield _last_step(log or _log_lines.telling(account.previous_log))
         yield _log_lines.telling([stall.message] if stall else [])
     yield _log_lines.telling(event.message for event in present_events(pod, account))
+
+
+def _last_step(log: list[str]) -> list[str]:
+    starts = (place for place, line in enumerate(log) if _NEW_ATTEMPT.search(line) or _STEP_PASSED.search(line))
+    return log[max(starts, default=0) :]
 
 
 def _evidence(pod: Pod, account: Account, cause: str) -> tuple[str, ...]:

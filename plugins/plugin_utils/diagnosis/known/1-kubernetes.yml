@@ -47,6 +47,14 @@ failures:
     fix: Correct the component's repository, image and version values. If you use a mirror, copy the image to it.
     sources: [NVIDIA/gpu-operator#690]
 
+  - name: image-name-invalid
+    messages: [couldn't parse image reference, couldn't parse image name]
+    cause: The name of the pod's image is not valid.
+    fix: >-
+      Correct the component's repository, image and version values. If the name is FILLED_BY_THE_OPERATOR, the operator
+      has not filled it in, so upgrade the GPU Operator.
+    sources: [NVIDIA/gpu-operator#366]
+
   - name: priority-quota
     messages: [insufficient quota to match these scopes]
     cause: The cluster admits pods of a system priority class only where a ResourceQuota allows them. GKE does this.

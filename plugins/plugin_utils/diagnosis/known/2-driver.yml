@@ -30,6 +30,7 @@ failures:
       - NVIDIA probe routine was not called for
       - is already bound to vfio-pci
       - failed to unbind vfio-pci driver
+    unless: ["NVRM: loading NVIDIA"]
     cause: Another kernel driver, such as nouveau or vfio-pci, holds the GPUs.
     fix: >-
       Run `lspci -k -d 10de:` on {node} to see which. Blacklist it or remove its ids from the kernel's command line,
@@ -255,11 +256,13 @@ failures:
 
   - name: driver-does-not-compile
     messages:
-      - "nvidia...: error: "
+      - "nvidia....c:...: error: "
+      - "nvidia....h:...: error: "
       - GPL-incompatible module ... uses GPL-only symbol
       - "make...: *** ...Error "
       - An error occurred while performing the step ...Building kernel modules
     only: [driver]
+    unless: [Killed signal terminated program]
     cause: Driver {driver} does not compile for kernel {kernel}. This is usual when the kernel is newer than the driver.
     fix: >-
       Set the Helm value driver.version to the newest release of its branch, or boot {node} with the kernel that it had

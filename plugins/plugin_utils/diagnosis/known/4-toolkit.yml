@@ -35,9 +35,13 @@ failures:
       - unable to load docker config
       - "unable to load config: failed to run command"
     cause: The toolkit cannot read the container runtime's config.
-    fix: Set RUNTIME_CONFIG_SOURCE=file, {runtime_env} in the Helm value toolkit.env. Check that the file is valid.
+    fix: >-
+      Set RUNTIME_CONFIG_SOURCE=file, {runtime_env} in the Helm value toolkit.env, and check that the file is valid.
+      Toolkits before 1.18 do not know the first of these, so with one of them, upgrade the GPU Operator too.
     sources:
       - NVIDIA/nvidia-container-toolkit:cmd/nvidia-ctk-installer/container/runtime/containerd/containerd.go
+      - NVIDIA/nvidia-container-toolkit:CHANGELOG.md
+      - NVIDIA/gpu-operator#1099
       - NVIDIA/gpu-operator#1323
 
   - name: runtime-restart
@@ -64,10 +68,11 @@ failures:
 
   - name: host-glibc-too-old
     messages: ["version `GLIBC_...not found"]
-    cause: A program that NVIDIA's pod copied to the host needs a newer glibc than {os} has.
+    cause: One of NVIDIA's programs needs a newer glibc than it finds where it runs, on the host or in its image.
     fix: >-
       For mig-manager on RHEL 8, set the Helm value migManager.version to v0.12.3. For the toolkit, set toolkit.version
       to a tag that was built for your OS, such as one that ends in -ubi8 or -centos7. Or move the node to a newer OS.
+      For a program that runs inside its image, use another tag of {image}.
     sources: [NVIDIA/mig-parted#329, NVIDIA/cloud-native-docs:gpu-operator/release-notes.rst]
 
   - name: runtime-program-missing
@@ -189,6 +194,7 @@ failures:
 
   - name: gpu-unknown-to-runtime
     messages: ["device error: ...unknown device"]
+    unless: [no-gpu-has-]
     cause: The container was given a GPU or MIG instance that the driver no longer has.
     fix: >-
       Compare the ID with `nvidia-smi -L` on {node}. After a MIG change, restart the device plugin and then delete the
@@ -219,6 +225,15 @@ failures:
       Look for Xid errors in `dmesg` on {node}. If there are none, run nvidia-persistenced there, so that the GPUs stay
       initialized.
     sources: [NVIDIA/cloud-native-docs:gpu-operator/troubleshooting.rst, NVIDIA/nvidia-container-toolkit#237]
+
+  - name: hook-fails-under-crun
+    messages: ["error executing hook `...nvidia...` (exit code"]
+    general: true
+    cause: NVIDIA's hook fails as the container is created, and crun does not pass on the hook's message.
+    fix: >-
+      On OpenShift 4.18.22 or 4.18.23, upgrade to 4.18.24 or later, since the hook fails with their crun 1.23. Elsewhere
+      look at `crun --version` and the container runtime's journal on {node}, and upgrade crun or use runc.
+    sources: [NVIDIA/gpu-operator#1598, NVIDIA/cloud-native-docs:openshift/steps-overview.rst]
 
   - name: toolkit-cannot-use-driver
     messages: ["nvidia-container-cli...initialization error", "nvidia-container-cli...detection error"]

@@ -7,6 +7,15 @@ failures:
     fix: Ask the vendor to replace the GPU. The playbook support_bundle collects what the vendor asks for.
     sources: [NVIDIA/cloud-native-docs:gpu-operator/troubleshooting.rst]
 
+  - name: validator-cannot-load-module
+    messages: ["failed to load NVIDIA kernel modules: failed to load module {module}"]
+    cause: The validator has found the driver, but cannot load its kernel module {module}.
+    fix: >-
+      Run `modprobe {module}` on {node} for the reason. If the module is not found, install the whole driver for kernel
+      {kernel}. If you left it out on purpose, set DISABLE_DEV_CHAR_SYMLINK_CREATION=true in the Helm value
+      validator.driver.env, but CUDA does not work without nvidia-uvm.
+    sources: [NVIDIA/gpu-operator#1923, NVIDIA/nvidia-container-toolkit:pkg/system/nvmodules/modules.go]
+
   - name: dev-char-symlinks
     messages: [error creating symlink, Failed to create symlinks under /dev/char]
     cause: The validator has found the driver, but fails at its next step, which makes the links in /dev/char.
@@ -53,7 +62,7 @@ failures:
     sources: [NVIDIA/gpu-operator#2842]
 
   - name: cuda-busy
-    messages: [busy or unavailable]
+    messages: ["CUDA-capable device...busy or unavailable"]
     cause: CUDA cannot open the GPU.
     fix: >-
       Run `nvidia-smi -q` on {node}, and look for an exclusive compute mode or a vGPU without a licence. The validator
@@ -68,6 +77,19 @@ failures:
       Run `nvidia-smi -L` on {node}. A GPU with MIG on needs instances. If the GPUs are there and the toolkit is the
       host's, upgrade that toolkit, or set the Helm value cdi.enabled=false.
     sources: [NVIDIA/gpu-operator#1900]
+
+  - name: cuda-does-not-initialize
+    messages: [(error code initialization error)]
+    general: true
+    cause: CUDA cannot initialize. On several kernels, the driver's heterogeneous memory management (HMM) causes that.
+    fix: >-
+      Look for Xid errors in `dmesg` on {node}. If there are none, give the module nvidia_uvm the option
+      uvm_disable_hmm=1. For the operator's driver, put it in nvidia-uvm.conf in the ConfigMap that the Helm value
+      driver.kernelModuleConfig.name names. For a host driver, put it in /etc/modprobe.d and reboot.
+    sources:
+      - NVIDIA/gpu-operator#1848
+      - NVIDIA/open-gpu-kernel-modules#901
+      - NVIDIA/cloud-native-docs:gpu-operator/custom-driver-params.rst
 
   - name: cuda-fails
     messages: ["Failed to allocate device vector A (error code"]
@@ -96,7 +118,7 @@ failures:
       - Unable to determine the device handle
       - GPU is lost
       - ERROR_GPU_IS_LOST
-      - error getting device handle for index
+      - error getting device handle for index...Unknown Error
     cause: The driver gets no answer from a GPU.
     fix: >-
       Look for Xid errors in `dmesg` on {node}, and reboot it. If the GPU is lost again, ask the vendor to check the
@@ -129,5 +151,6 @@ failures:
     cause: The validator finds no working driver, either on the host or in the driver's folder.
     fix: >-
       If the driver is installed outside /usr, set the Helm value hostPaths.driverInstallDir to its folder. On {node}
-      the driver's root is {driver_root}. If the node has no driver, install one or set driver.enabled=true.
-    sources: [NVIDIA/gpu-operator#1687, NVIDIA/gpu-operator#1679, siderolabs/extensions#527]
+      the driver's root is {driver_root}. If the node has no driver, install one or set driver.enabled=true. If that is
+      set and there is no driver pod, the operator's own log says why.
+    sources: [NVIDIA/gpu-operator#626, NVIDIA/gpu-operator#1687, NVIDIA/gpu-operator#1679, siderolabs/extensions#527]

@@ -1,6 +1,14 @@
 ---
 component: The device plugin, GPU feature discovery and the DRA driver
 failures:
+  - name: mig-manager-without-libraries
+    messages: [ERROR_LIBRARY_NOT_FOUND]
+    only: [mig-manager]
+    cause: mig-manager's container has no NVIDIA libraries, as happens when it starts while the driver is not loaded.
+    fix: Delete the pod {pod} once the driver is loaded.
+    restart: mig-manager
+    sources: [NVIDIA/gpu-operator#2874]
+
   - name: nvml-not-injected
     messages:
       - could not load NVML library
@@ -8,6 +16,7 @@ failures:
       - Incompatible platform detected
       - invalid device discovery strategy
       - ERROR_LIBRARY_NOT_FOUND
+      - error opening libnvidia-ml.so.1
     unless: [Detected Tegra platform]
     cause: >-
       The container has no NVIDIA libraries. It does not run with NVIDIA's runtime, or it started before the driver was
@@ -16,7 +25,11 @@ failures:
       Give the pod runtimeClassName nvidia (a Helm value of the device plugin's chart), or make nvidia the default
       runtime in {runtime_config} and restart the runtime. Both need the driver and nvidia-container-toolkit on {node}.
     restart: itself
-    sources: [NVIDIA/k8s-device-plugin#478, NVIDIA/k8s-device-plugin#170, awslabs/amazon-eks-ami#1817]
+    sources:
+      - NVIDIA/k8s-device-plugin#478
+      - NVIDIA/k8s-device-plugin#170
+      - NVIDIA/gpu-feature-discovery#25
+      - awslabs/amazon-eks-ami#1817
 
   - name: mig-without-instances
     messages:
@@ -56,6 +69,12 @@ failures:
     cause: This GPU shares the host's memory and reports none of its own, which this release treats as an error.
     fix: Upgrade {image}, with the Helm values devicePlugin.version and gfd.version.
     sources: [NVIDIA/k8s-device-plugin:internal/rm/devices.go]
+
+  - name: no-minor-number
+    messages: ["GPU device minor number: Not Supported"]
+    cause: The driver gives its GPUs no device numbers, as under WSL2, and this release of the plugin needs them.
+    fix: Upgrade the device plugin to v0.19.1 or later, which supports WSL2.
+    sources: [NVIDIA/k8s-device-plugin#332, NVIDIA/k8s-device-plugin:CHANGELOG.md]
 
   - name: config-not-selected
     messages:
@@ -114,7 +133,9 @@ failures:
   - name: marked-unhealthy
     messages: ["XidCriticalError: Xid={xid} on Device=...marking device as unhealthy"]
     cause: The device plugin took a GPU out of service after Xid {xid}, and offers it again only when it restarts.
-    fix: If your applications cause Xid {xid}, add it to DP_DISABLE_HEALTHCHECKS in the Helm value devicePlugin.env.
+    fix: >-
+      Look up Xid {xid} in NVIDIA's Xid catalog. If it is a fault of the GPU, reset the GPU or reboot {node}. Only if it
+      is an application's error, add it to DP_DISABLE_HEALTHCHECKS in the Helm value devicePlugin.env.
     restart: itself
     sources: [NVIDIA/k8s-device-plugin:internal/rm/health.go, NVIDIA/cloud-native-docs:gpu-operator/troubleshooting.rst]
 
@@ -127,6 +148,17 @@ failures:
       With MIG on, check its MIG strategy.
     restart: itself
     sources: [NVIDIA/k8s-device-plugin:cmd/nvidia-device-plugin/main.go]
+
+  - name: stopped-from-outside
+    messages: ["Received signal ...terminated..., shutting down"]
+    last_words: true
+    general: true
+    cause: The program did not fail by itself. Something on the node told it to stop.
+    fix: >-
+      If that happens soon after each start, compare SystemdCgroup in the options of the nvidia runtime in
+      {runtime_config} with that of runc. With the kubelet's systemd cgroup driver, both must be true. Older k3s left it
+      out, so upgrade k3s. Otherwise read the kubelet's journal on {node}.
+    sources: [k3s-io/k3s#7130, k3s-io/k3s#8470]
 
   - name: feature-file-denied
     messages: ["features.d...permission denied"]
