@@ -181,6 +181,12 @@ def _refuse_half_a_cleanup(context: RunContext, dependants: list[str], cleaned: 
     """Someone who asks for the whole cluster wants the operator gone. If it has to stay, no node loses its GPUs."""
     run, staying = context.run, [name for name in dependants if name not in cleaned]
     selected = set(run.nodes.values())
+    if staying and context.settings.node_selector and not (selected or run.is_slice):
+        raise FleetError(
+            f"Nothing was changed, because the selector {context.settings.node_selector!r} selects none of the nodes "
+            f"that are left to clean: {some(staying)}.",
+            "correct the selector, or name the nodes in gpufleet_nodes.",
+        )
     absent = [name for name in staying if name not in selected]
     # A play of the user's own may have chosen some of the inventory's hosts.
     is_a_choice = run.selection != ["all:"] or not set(absent).isdisjoint(context.action.variables["groups"]["all"])
