@@ -29,6 +29,10 @@ _TIMEOUTS = {"eks": 1800, "gke": 900, "bare_metal": 2700, "other": 1800}
 _THROTTLED_FOR = 180
 _THROTTLED_PAUSE = 3
 _MOST_DRAINS = 3
+_NO_BMC = (
+    "It has no gpufleet_bmc, so a reboot is done from inside, and a machine that hangs will need a person. "
+    "If that is what you want, set gpufleet_reboot_method=host."
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ def prove(node: Json, options: Options, run_on_host: RunOnHost) -> tuple[Method,
         )
     method = method_for(node, options, run_on_host)
     warnings = _check(method)
+    if options.method == "auto" and method.name == "host" and _nodes.platform(node) == "bare_metal":
+        warnings = [*warnings, _NO_BMC]
     if options.mode != "auto":
         require_mode(method, name_of(node), options.mode)
     return method, warnings
