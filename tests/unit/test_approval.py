@@ -9,8 +9,12 @@ from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetE
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller import _awx, _serial
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.drain import _verdicts
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.drain._context import ClusterLists, DrainContext
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.drain._work import Work
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.node import _pods
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.operator._outcome import Entry, Outcome
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.options._settings import Settings
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.report import _operator, _terminal
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.run import _approval
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.run._store import Approval, NodeScope
 from lab.tools import CHECKOUT
@@ -65,6 +69,8 @@ def test_the_plans_of_slices_add_up():
         (RESTART, REBOOT, "may now need a reboot"),
         (RESTART, replace(RESTART, evicts=True), "would now be evicted"),
         (REBOOT, replace(REBOOT, replaces=True), "no replacement"),
+        (RESTART, replace(RESTART, quarantines=True), "may now be quarantined"),
+        (replace(REBOOT, quarantines=True), replace(RESTART, quarantines=True), None),
     ],
 )
 def test_a_node_is_blocked_for_what_its_approved_plan_did_not_have(approved, needed, words):
@@ -104,6 +110,17 @@ def test_only_the_work_that_the_plan_evicts_may_be_evicted(given, blocked):
     verdicts = _verdicts.judge(pods, rules, DrainContext(None, ClusterLists()))
 
     assert [blocker.pod for blocker in verdicts.blockers if blocker.kind == "not_approved"] == blocked
+
+
+def test_the_plan_names_all_the_work_and_removals_that_an_approval_covers():
+    names = [f"ml/keep-{letter}" for letter in "abcdefghijkl"]
+    node = _serial.dump(NodeReport("gpu-1", "gpu-1", work=Work(protected=names)))
+    removed = [Entry("Namespace", name, "listed") for name in names]
+    operator = _serial.dump(Outcome("helm", [], [], [], removed=removed))
+
+    for lines in (_terminal._node_plan(node), _operator.plan({"operator": operator})):
+        text = "\n".join(lines)
+        assert [name for name in names if name not in text] == []
 
 
 def test_next_steps_name_a_workflow_for_just_the_jobs_that_change_nodes():

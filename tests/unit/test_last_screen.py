@@ -142,6 +142,18 @@ def test_under_awx_advice_names_answers_and_no_options():
     assert again == "launch this again with the answer gpufleet_change=x, or Limit."
 
 
+@pytest.mark.parametrize(
+    ("advice", "expected"),
+    [
+        ("run the same maintain command again.", "launch maintain again with the same answers."),
+        ("or add -e gpufleet_transport=pod.", "or add the template variable gpufleet_transport=pod."),
+        ("with -e gpufleet_context=NAME.", "with the template variable gpufleet_context=NAME."),
+    ],
+)
+def test_under_awx_advice_names_no_command_and_no_answer_that_surveys_lack(advice, expected):
+    assert _awx.reworded(advice) == expected
+
+
 def test_awx_gets_every_word_in_events_that_it_does_not_cut():
     text = f"PLAN\n\n  evicts:  {', '.join(NAMES)}\nnext: gpufleet_nodes={','.join(NAMES)}"
 

@@ -22,7 +22,10 @@ _LONGEST_EVENT = 1000
 _PLAYBOOKS = Path(__file__).resolve().parents[3] / "playbooks"
 _REWORDINGS = (
     (r"(gpufleet_\w+=\S+) -e (?=gpufleet_)", r"\1 and "),
+    # No survey asks for these.
+    (r"(?<!\S)-e (?=gpufleet_(transport|context)=)", "the template variable "),
     (r"(?<!\S)-e (?=gpufleet_)", "the answer "),
+    (r"\brun the same (\w+) command again", r"launch \1 again with the same answers"),
     (r"\brun the same command again", "launch this again"),
     (r"\bthe same command\b", "the same launch"),
     (r"(?<!\S)--limit\b", "Limit"),

@@ -69,8 +69,12 @@ class Work:
         """Every node that its gangs span."""
         return sorted({node for gang in self.gangs for node in gang.nodes})
 
+    @property
+    def names(self) -> list[str]:
+        return [*map(str, self.gangs), *self.jobs, *(f"protected pod {key}" for key in self.protected)]
+
     def __str__(self) -> str:
-        return some([*map(str, self.gangs), *self.jobs, *(f"protected pod {key}" for key in self.protected)])
+        return some(self.names)
 
 
 def gang_of(pod: Pod) -> Gang | None:

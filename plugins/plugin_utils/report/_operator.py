@@ -24,15 +24,14 @@ def plan(report: Json) -> Iterator[str]:
     yield _NOT_INSTALLED if operator.form == NONE else f"GPU Operator (installed as: {operator.form})"
     parts = Counter(entry.kind for entry in operator.removed if entry.routine)
     marked = [entry.name for entry in operator.removed if entry.kind == NODE_LABELS]
-    yield from _by_reason(
-        "removes:", [each for each in operator.removed if each.kind != NODE_LABELS and not each.routine]
-    )
+    named = [each for each in operator.removed if each.kind != NODE_LABELS and not each.routine]
+    yield from _by_reason("removes:", named, len(named))  # All of them, since an approval covers each by its name.
     if parts:
         kinds = some((f"{number} {kind}" for kind, number in parts.most_common()), 4)
         yield f"  removes: {count(sum(parts.values()), 'more object')} of its own, which the report lists: {kinds}"
     if marked:
         yield f"  removes: the operator's labels from {some(marked, 6)}"
-    yield from _by_reason("keeps:  ", operator.kept)
+    yield from _by_reason("keeps:  ", operator.kept, 6)
 
 
 def outcome(report: Json) -> Iterator[str]:
@@ -71,9 +70,9 @@ def _what_happened(operator: Outcome) -> Iterator[str]:
         yield "  and more, which the report lists"
 
 
-def _by_reason(verb: str, entries: list[Entry]) -> Iterator[str]:
+def _by_reason(verb: str, entries: list[Entry], most: int) -> Iterator[str]:
     groups: dict[tuple[str, str], list[str]] = {}
     for entry in entries:
         groups.setdefault((entry.kind, entry.reason), []).append(entry.key)
     for (kind, reason), names in groups.items():
-        yield f"  {verb} {kind} {some(names, 6)}: {reason}"
+        yield f"  {verb} {kind} {some(names, most)}: {reason}"

@@ -131,7 +131,7 @@ def _node_plan(node: Json) -> Iterator[str]:
         yield f"  {'       ' if first else 'evicts:'}  for a reboot{' also' * bool(first)}: {some(rest, _MOST_PODS)}"
     work = _serial.load(Work, node["work"])
     if work.busy:
-        yield f"  busy:    {work}"
+        yield f"  busy:    {', '.join(work.names)}"  # All of it, since approving the plan approves evicting it.
     for blocker in node["blockers"][:_MOST_BLOCKERS]:
         yield f"  BLOCKED: {blocker['summary']}"
     if node["blockers"][_MOST_BLOCKERS:]:

@@ -35,7 +35,9 @@ def artifact(run: Run, asked: Approval) -> dict[str, str]:
     nodes = {}
     for report in planned:
         intent = run.intents[report.name]
-        nodes[report.name] = scope(intent.machine, intent.drains, report.reboot, report.replace_by)
+        nodes[report.name] = scope(
+            intent.machine, intent.drains, report.reboot, report.replace_by, intent.may_quarantine
+        )
     work = sorted({key for name in nodes for key in _work_to_evict(run, name)})
     removes = named_removals(run.operator.removed) if run.operator else []
     plan = replace(asked, nodes=nodes, work=work, removes=removes)
@@ -45,8 +47,8 @@ def artifact(run: Run, asked: Approval) -> dict[str, str]:
     return {PLAN + suffix: json.dumps(_serial.dump(plan))}
 
 
-def scope(machine: str, drains: Drains, reboot: str, replace_by: str | None) -> NodeScope:
-    return NodeScope(machine, bool(drains.gpu or drains.full), reboot != NO, bool(replace_by))
+def scope(machine: str, drains: Drains, reboot: str, replace_by: str | None, may_quarantine: bool) -> NodeScope:
+    return NodeScope(machine, bool(drains.gpu or drains.full), reboot != NO, bool(replace_by), may_quarantine)
 
 
 def revision_of(variables: Mapping[str, Any], settings: Settings) -> str:
@@ -110,6 +112,8 @@ def _beyond(approved: NodeScope | None, needed: NodeScope) -> Iterator[str]:
         yield "it may now need a reboot, and the approved plan has none for it"
     if needed.evicts and not approved.evicts:
         yield "pods would now be evicted from it, and the approved plan evicts none"
+    if needed.quarantines and not approved.quarantines:
+        yield "it may now be quarantined, for a fault that the approved plan did not have"
 
 
 def _work_to_evict(run: Run, name: str) -> list[str]:

@@ -68,7 +68,9 @@ def plan(job: Job, context: RunContext, name: str, host: HostRunner) -> None:
             decision.warnings += _upgrade.warnings(context.client, listed.node, listed.pods, job.removes_operator)
             _prove_reboot(snapshot, decision)
         if decision.steps:
-            needed = _approval.scope(_nodes.machine(listed.node), drains, decision.reboot, report.replace_by)
+            needed = _approval.scope(
+                _nodes.machine(listed.node), drains, decision.reboot, report.replace_by, decision.may_quarantine
+            )
             decision.blockers += _approval.blockers(run.approval, name, needed)
         _conclude(snapshot, decision)
         resumed = bool(snapshot.record and snapshot.record.holds_slot)

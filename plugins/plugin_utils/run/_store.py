@@ -110,6 +110,7 @@ class NodeScope:
     evicts: bool
     reboots: bool
     replaces: bool
+    quarantines: bool = False
 
 
 @dataclass(frozen=True)
