@@ -1,6 +1,7 @@
 ---
 # Sends the alerts that repair can act on to the rulebook gpufleet.ops.repair. See docs/monitoring.md.
-# Add the first route and its receiver to your own configuration, and set the rulebook's address and token.
+# In your own configuration, put the first route before your routes and the second after them, with your default
+# receiver in place of people. Add the receiver gpufleet-repair, and set the rulebook's address and token.
 route:
   receiver: people
   routes:
@@ -13,6 +14,7 @@ route:
       repeat_interval: 30m
       # People get these alerts too, through the routes below.
       continue: true
+    # An alert that has matched a route no longer goes to the default receiver, so without this nobody might be told.
     - receiver: people
 receivers:
   - name: people
