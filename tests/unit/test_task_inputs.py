@@ -38,6 +38,7 @@ FILES = {
     "templates/limits.j2": "{{ open_files }} {% include 'more.j2' %}",
     **dict.fromkeys(("hgx.yml", "os-Debian.yml", "files/motd", "templates/more.j2", "flash.sh", "serial"), "# one"),
     **dict.fromkeys(("checks.yml", "run.log", "limits.conf", "roles/other/tasks/main.yml"), "# one"),
+    "conf/hgx.j2": "# one",
     "roles/tune/meta/.galaxy_install_info": "install_date: Monday",
 }
 INVENTORY = {"flavour": "hgx", "kernel": "{{ series }}.0", "series": "6.8", "open_files": 1024, "rack": "a"}
@@ -110,6 +111,39 @@ def test_the_digest_changes_with(project, other):
 )
 def test_the_digest_stays_with(project, other):
     assert _inputs.digest(*project(), []) == _inputs.digest(*project(**other), [])
+
+
+@table(
+    "tasks",
+    {
+        "a glob": '- {copy: {src: "{{ item }}"}, with_fileglob: ["conf/*.j2"]}',
+        "a glob that is no list": '- {copy: {src: "{{ item }}"}, with_fileglob: "conf/*.j2"}',
+        "a filter": '- template: {src: "conf/{{ flavour | lower }}.j2"}',
+        "a fact": '- template: {src: "conf/{{ ansible_board_name }}.j2"}',
+        "a default": """- script: "{{ unset | default('conf/hgx.j2') }}" """,
+        "a variable of the task": '- {script: "{{ own }}", vars: {own: conf/hgx.j2}}',
+        "a key of a variable": '- copy: {src: "{{ firmware.image.path }}"}',
+        "the first that is found": '- {template: {src: "{{ item }}"}, with_first_found: [{files: [conf/hgx.j2]}]}',
+        "a variable in a lookup": """- debug: {msg: "{{ lookup('file', firmware.image.path) }}"}""",
+        "a sum in a lookup": """- debug: {msg: "{{ lookup('template', playbook_dir + '/conf/hgx.j2') }}"}""",
+    },
+)
+def test_the_digest_changes_with_a_file_that_is_named_by(project, tasks):
+    def digest(edited=None):
+        firmware = {"image": {"path": "conf/hgx.j2"}, "log": "run.log"}
+        return _inputs.digest(*project(edited, inventory={"firmware": firmware}, tasks=tasks), [])
+
+    assert digest("run.log") == digest() != digest("conf/hgx.j2")
+
+
+def test_a_path_on_the_node_does_not_stand_for_the_controllers_file(project, tmp_path):
+    hosts = tmp_path / "hosts"
+    tasks = '- {copy: {src: "{{ item | basename }}", dest: "{{ item }}"}, loop: [' + str(hosts) + "]}"
+    without = _inputs.digest(*project(tasks=tasks), [])
+    hosts.write_text("10.0.0.7 awx-job-8")
+    _inputs._matches.cache_clear()
+
+    assert _inputs.digest(*project(tasks=tasks), []) == without
 
 
 BEFORE = {"stdout": "6.8.0-6"}

@@ -34,6 +34,8 @@ _NOT_THE_USERS = re.compile(
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _EXPRESSION = re.compile(r"\{\{-?\s*(.*?)\s*-?\}\}", re.DOTALL)
 _LOOKUP = re.compile(r"""['"](?:ansible\.\w+\.)?(file|template|env)['"]\s*,\s*['"]([^'"]+)['"]""")
+_FILE_LOOKUP_ARGUMENTS = re.compile(r"""\(\s*['"](?:ansible\.\w+\.)?(?:file|template)['"]\s*,([^)\n]*)""")
+_QUOTED_OR_VARIABLE = re.compile(r"""['"]([^'"]*)['"]|([A-Za-z_]\w*(?:\.\w+)*)""")
 _JINJA_INCLUDE = re.compile(r"""\{%-?\s*(?:include|import|from|extends)\s+['"]([^'"]+)['"]""")
 # By action: the options that name a file on the controller. "" stands for the free form.
 _FILE_OPTIONS = {
@@ -96,6 +98,8 @@ class _Inputs:
                 self.environment[name] = os.environ.get(name)
             else:
                 self._add_named(name, folder, {})
+        for arguments in _FILE_LOOKUP_ARGUMENTS.findall(text):
+            self._add_mentioned(arguments, folder, {})
 
     def _add_words(self, words: Iterable[str]) -> None:
         new = sorted(set(words) - self.words)
@@ -132,15 +136,45 @@ class _Inputs:
         """Add the files that this name may stand for, in each place where Ansible would look."""
         for pattern in self._patterns(name, task):
             pattern = next(iter(pattern.split()), "") if is_command else pattern
-            bases = dict.fromkeys([folder, *self._folders])
-            places = [base / part for base in bases for part in ("files", "templates", "vars", "tasks")]
-            # An open name would match whatever lies beside the tasks, such as logs.
-            places += bases if "*" not in pattern or pattern.endswith(_YAML) else []
-            for path in (Path(each) for place in places if pattern for each in _matches(place, pattern)):
+            for path in self._paths(pattern, folder):
                 if path.is_file():
                     self._add_file(path)
                 elif "*" not in pattern:
                     self._add_folder(path)
+        for expression in _EXPRESSION.findall(name):
+            self._add_mentioned(expression, folder, task)
+
+    def _add_mentioned(self, expression: str, folder: Path, task: Mapping[str, Any]) -> None:
+        """Add each file that a text in this expression names, or a text in one of its variables.
+
+        Such a text may be only a part of the name, or a path on the node. So it never counts as a folder, nor as a file
+        outside the user's own folders: the controller's /etc/hosts would make each AWX job another change.
+        """
+        for quoted, variable in _QUOTED_OR_VARIABLE.findall(expression):
+            for text in _strings_in(self._reached_by(variable, task)) if variable else [quoted.lstrip("/")]:
+                paths = (path for pattern in self._patterns(text, task) for path in self._paths(pattern, folder))
+                for path in paths:
+                    if any(map(path.is_relative_to, [folder, *self._folders])) and path.is_file():
+                        self._add_file(path)
+
+    def _reached_by(self, variable: str, task: Mapping[str, Any]) -> Any:
+        """The value of `name.key.key` in this task. For `item`, the whole loop."""
+        name, *keys = variable.split(".")
+        if name == "item":
+            return None if keys else _loop_of(task)
+        value = _options(task.get("vars")).get(name) or (None if _NOT_THE_USERS.fullmatch(name) else self._value(name))
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else value
+        return value
+
+    def _paths(self, pattern: str, folder: Path) -> list[Path]:
+        """What the pattern matches, in each place where Ansible would look."""
+        bases = dict.fromkeys([folder, *self._folders])
+        places = [base / part for base in bases for part in ("files", "templates", "vars", "tasks")]
+        # An open name with no folder of its own would match whatever lies beside the tasks, such as logs.
+        has_folder = Path(pattern.partition("*")[0] + "*").parent.name not in ("", "..")
+        places += bases if "*" not in pattern or pattern.endswith(_YAML) or has_folder else []
+        return [Path(each) for place in places if pattern for each in _matches(place, pattern)]
 
     def _patterns(self, name: str, task: Mapping[str, Any], depth: int = 5) -> list[str]:
         """The name with its variables filled in, once for each item of a loop. What is not known becomes a *."""
@@ -149,7 +183,7 @@ class _Inputs:
             return [_EXPRESSION.sub("*", name)]
         variable, _dot, key = found[1].partition(".")
         if variable == "item":
-            loop = next((each for word, each in task.items() if word == "loop" or word.startswith("with_")), None)
+            loop = _loop_of(task)
             whole = _EXPRESSION.fullmatch(loop) if isinstance(loop, str) else None
             values = self._value(whole[1]) if whole else loop
         else:
@@ -208,6 +242,10 @@ def _options(given: Any) -> dict[str, Any]:
         return given if isinstance(given, dict) else {}
     pairs = re.findall(r"""(?:^|\s)(\w+)=((?:\{\{.*?\}\}|"[^"]*"|'[^']*'|\S)+)""", given)
     return {"": given, **{name: value.strip("'\"") for name, value in pairs}}
+
+
+def _loop_of(task: Mapping[str, Any]) -> Any:
+    return next((each for word, each in task.items() if word == "loop" or word.startswith("with_")), None)
 
 
 def _role_in(dependency: Any) -> Any:
