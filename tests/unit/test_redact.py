@@ -1,11 +1,13 @@
 """What is taken out of text, and what must stay."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
 from ansible_collections.gpufleet.ops.plugins.module_utils._redact import redact, redact_data
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller._text import one_line, printable
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.tasks import _outcomes
 
 WITH_A_SECRET = [
     "HTTPS_PROXY=http://user:S3CR3T@proxy:3128",
@@ -149,6 +151,30 @@ def test_errors_the_screen_and_data_are_redacted():
 
 def test_a_known_secret_goes_whatever_it_looks_like():
     assert redact("cannot log in with swordfish2", known=["swordfish", "swordfish2"]) == "cannot log in with [redacted]"
+
+
+@pytest.mark.parametrize(
+    "given, set_by_a_task",
+    [
+        ({"registries": [{"user": "bot", "password": "swordfish2"}]}, {}),
+        ({}, {"join_token": "swordfish2"}),
+        ({}, {"login": {"json": {"access_token": "swordfish2"}}}),
+    ],
+    ids=["in a list", "a fact", "a registered answer"],
+)
+def test_a_tasks_output_loses_the_value_of_a_variable_that_is_named_like_a_secret(given, set_by_a_task):
+    now = {"inventory_hostname": "gpu-1", **given}
+    manager = SimpleNamespace(get_vars=lambda host: now, _inventory=SimpleNamespace(get_host=str))
+    action = SimpleNamespace(variables=dict(now), _task=SimpleNamespace(get_variable_manager=lambda: manager))
+    said = []
+    host, node, report = SimpleNamespace(action=action), SimpleNamespace(say=said.append), SimpleNamespace(tasks=[])
+    log = _outcomes.Log(SimpleNamespace(host=host, node=node, report=report, save=list), "tasks")
+
+    log.end("ok", "logged in")
+    now.update(set_by_a_task)
+    log.end("failed", stderr="rejected swordfish2")
+
+    assert (said[-1], report.tasks[-1].stderr) == ("stderr: rejected [redacted]", "rejected [redacted]")
 
 
 @pytest.mark.parametrize("piece", ["a", "://a:", "token", "curl -", "a:b", "@ ", "-", " ", "password ", "/a"])

@@ -27,10 +27,13 @@ def of(variables: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(text for source in (own, os.environ) for text in _inside(source) if len(text) >= _SHORTEST)
 
 
-def _inside(values: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _inside(value)
-        elif names_a_secret(str(name)):
-            with suppress(AnsibleError):  # A value from a vault that this run cannot open.
-                yield str(value).strip()
+def _inside(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from _inside(each, str(key))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _inside(each, name)
+    elif names_a_secret(name):
+        with suppress(AnsibleError):  # A value from a vault that this run cannot open.
+            yield str(value).strip()

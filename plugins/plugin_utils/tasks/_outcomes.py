@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from ...module_utils._errors import FleetError
 from ...module_utils._redact import redact
@@ -14,7 +13,7 @@ from ..controller._text import one_line
 from ..maintenance import _leftover
 from ..maintenance._step import StepContext
 from ..report._model import TaskOutcome
-from . import _known_secrets
+from . import _known_secrets, _registered
 
 _MOST_TASKS = 500
 # How much is kept of the end of a failed task's stdout, and of its stderr.
@@ -28,10 +27,10 @@ class Log:
     current: str = ""
     outcomes: list[TaskOutcome] = field(default_factory=list)
     _started: float = 0
+    _secrets: frozenset[str] = frozenset()
 
-    @cached_property
-    def _secrets(self) -> frozenset[str]:
-        return _known_secrets.of(self.work.host.action.variables)
+    def __post_init__(self) -> None:
+        self._secrets = _known_secrets.of(self.work.host.action.variables)
 
     def redact(self, text: str) -> str:
         return redact(text, self._secrets)
@@ -42,6 +41,8 @@ class Log:
 
     def end(self, status: str, message: str = "", rc: int | None = None, stdout: str = "", stderr: str = "") -> None:
         seconds = round(time.monotonic() - self._started, 1)
+        if message or stdout or stderr:  # An earlier task may have fetched a secret.
+            self._secrets |= _known_secrets.of(_registered.of_host(self.work.host.action))
         message, stdout, stderr = one_line(self.redact(message), 1000), self._end_of(stdout), self._end_of(stderr)
         self.outcomes.append(TaskOutcome(self.part, self.current, status, seconds, message, rc, stdout, stderr))
         tasks = self.work.report.tasks
