@@ -207,6 +207,14 @@ def test_a_proved_fault_stays_until_the_same_test_passes(before, outcome, after)
     assert [fault.code for fault in _compute.faults_after(before, outcome, NOW + 60)] == after
 
 
+def test_release_is_offered_for_missing_hardware_only_where_a_job_holds_the_node():
+    in_service = decide(Diagnose(), node(), probe(), PODS, Evidence(expect_gpus=4))
+    held = decide(Diagnose(), had(gpus=8), has(gpus=7), PODS)
+
+    assert "release" not in in_service.next_step and "gpufleet_expect_gpus" in in_service.next_step
+    assert "release" in held.next_step
+
+
 def test_faults_keep_the_fields_of_a_later_release():
     later = {**WRONG.as_dict(), "added": [1]}
     assert [fault.as_dict() for fault in _faults.read(noted(node(), _faults.FAULTS, faults=[later]))] == [later]

@@ -133,6 +133,8 @@ def _next_step(node: Json, pods: list[Pod], probe: Probe, cause: Finding, not_pr
         return "let this identity get mig-manager's ConfigMap: add its name to the rule for configmaps in rbac.yml."
     if cause.code == "driver_outdated":
         return f"let the operator upgrade it, and wait for that with: {command('verify', names)}"
+    if cause.code == "hardware_missing" and not (record and record.holds_slot):
+        return "have its GPUs checked, or correct gpufleet_expect_gpus for this node."
     if cause.code == "hardware_missing":
         return f"have its cards and cables checked. To accept it as it is: {command('release', names)}"
     if cause.code == "cuda_unusable":
