@@ -141,6 +141,14 @@ def test_a_layout_that_a_reboot_erases_is_made_again(start_lab):
     assert statuses(repaired) == {"ampere": "healthy", "hopper": "done"}, repaired.output
     assert layouts() == [(7, 7), (7, 7)]
 
+    assert run(lab, "stop_operands", nodes="hopper").rc == 0
+    lab.log.clear()
+    lab.node("hopper").reboot()
+    lab.wait_until(lambda: lab.log.find("booted"), "the boot of the parked node")
+    started = run(lab, "start_operands", nodes="hopper", gpu_timeout=60)
+
+    assert (started.rc, layouts(), lab.cordoned()) == (0, [(7, 7), (7, 7)], set()), started.output
+
 
 def test_verify_and_the_wait_believe_neither_an_old_driver_nor_an_old_success(start_lab):
     nodes = [gpu_node("whole"), gpu_node("sliced", gpus=[HOPPER])]

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from ..controller._commands import command
 from ..controller._text import some
 from ..diagnosis import _diagnosis
-from ..gpu import _operands
+from ..gpu import _compute, _operands
 from ..kube._objects import Json
 from ..maintenance._step import StepContext
 from ._job import Decision, Job, NodeSnapshot, RunContext, Step
 from ._stop_operands import has_gpu_workloads
-from .steps import _gate, _stack, _toolkit
+from .steps import _gate, _layout, _stack, _toolkit
 
 
 @dataclass
@@ -27,7 +27,7 @@ class StartOperands(Job):
     has_operands: bool = False
 
     def steps(self) -> Sequence[Step]:
-        return (_evict_survivors, self._start_operands, _gate.verify_gpus)
+        return (_evict_survivors, self._start_operands, self._restore_layout, _gate.verify_gpus)
 
     def prepare(self, context: RunContext) -> None:
         self.has_operands = context.run.survey.lists.has_operands
@@ -54,6 +54,11 @@ class StartOperands(Job):
             work.node.note(expected={})
         _toolkit.put_host_runtime_back(work)
         _operands.start(work.node)
+
+    def _restore_layout(self, work: StepContext) -> None:
+        """A reboot while the node was parked has erased the MIG instances. They are not made under a workload."""
+        if self.has_operands and not _compute.gpu_pods([pod for pod in work.node.pods() if not pod.finished]):
+            _layout.restore(work)
 
 
 def _would_kill(node: Json, driver_owner: str) -> bool:
