@@ -3,6 +3,7 @@ minor_changes:
   - diagnose - a catalogue of known failures names the cause of a failing or stuck operand, and prints its fix with the
     node's own paths and versions. Findings have the new field ``next_step``. See docs/known-failures.md.
   - repair - restarts the toolkit or the device plugin for a known failure that such a restart can cure.
+  - diagnose - warns of GPU pods that the toolkit cannot start (``workloads_cannot_start``), with the cause and the fix.
 bugfixes:
   - diagnose - quotes the cause of an error and not the line that passes it on, reads the previous container's log, and
     no longer advises ``kubectl logs`` for a container that never started.

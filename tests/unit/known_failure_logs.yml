@@ -104,6 +104,9 @@ vgpu-driver-mismatch: cannot find match for compatible vgpu driver from availabl
 second-driver-container: An instance of the NVIDIA driver is already running, aborting
 module-already-loaded: "ERROR: An NVIDIA kernel module 'nvidia-drm' appears to already be loaded in your kernel."
 gke-driver-download: 'E0312 10:00:00.000001    2810 install.go:457] failed to download GPU driver installer: status: 403 Forbidden'
+gke-driver-not-installed: |
+  GPU driver auto installation is disabled.
+  Waiting for GPU driver libraries to be available.
 waiting-for-mofed: 'time=2027-01-02T03:04:05Z level=info msg=Waiting for MOFED to be installed...'
 eviction-refused: |
   level=error msg=Cannot delete all GPU pods
@@ -128,6 +131,7 @@ nri-socket: 'level=error msg="unable to start NRI plugin server: failed to find 
 second-toolkit: 'level=error msg="unable to initialize: unable to get flock on pidfile: resource temporarily unavailable"'
 host-glibc-too-old: "/usr/local/nvidia/mig-manager/nvidia-mig-parted: /lib64/libc.so.6: version `GLIBC_2.32' not found"
 runtime-program-missing: 'OCI runtime create failed: fork/exec /usr/local/nvidia/toolkit/nvidia-container-runtime: no such file or directory: unknown'
+cdi-hook-missing: 'error running createContainer hook #0: fork/exec /usr/bin/nvidia-ctk: no such file or directory'
 low-level-runtime-missing: 'error constructing low-level runtime: error locating runtime: no runtime binary found from candidate list: [runc crun]'
 cdi-device-unknown: 'error modifying OCI spec: failed to inject CDI devices: unresolvable CDI devices management.nvidia.com/gpu=all: unknown'
 persistenced-socket-missing: 'error during container init: failed to fulfil mount request: open /run/nvidia-persistenced/socket: no such file or directory'

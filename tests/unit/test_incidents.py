@@ -5,7 +5,7 @@ from ansible_collections.gpufleet.ops.plugins.module_utils.findings import _prob
 from ansible_collections.gpufleet.ops.plugins.module_utils.findings._finding import Finding
 from ansible_collections.gpufleet.ops.plugins.module_utils.host._host import Host
 from ansible_collections.gpufleet.ops.plugins.module_utils.host._kernel import KernelModule
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.diagnosis import _diagnosis, _evidence, _failing
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.diagnosis import _diagnosis, _evidence, _failing, _verdict
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._deployed import Deployed
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.gpu._probe import Probe, RuntimeStatus
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._repair import Repair
@@ -390,3 +390,32 @@ def test_a_line_that_is_not_the_cause_is_not_named_as_the_cause(case):
     pod, true, false = MISLEADING[case]
     summary = judge(pod).summary
     assert true in summary and false not in summary
+
+
+def workload(**state):
+    item = operand(PLUGIN, **state)
+    item["metadata"] = {"namespace": "ml", "name": "train", "uid": "train"}
+    item["spec"] = {"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]}
+    return item
+
+
+NO_HOOK = "error running createContainer hook #0: fork/exec /usr/bin/nvidia-ctk: no such file or directory"
+SERVING = [*BASE, operand(PLUGIN, "Ready")]
+
+
+def test_workloads_that_the_toolkit_cannot_start_are_named_and_repair_keeps_off():
+    pods = [_pods.parse(item) for item in (*SERVING, workload(message=NO_HOOK))]
+    diagnosis = _diagnosis.diagnose(node(), pods, probe())
+    (warning,) = _verdict.of(node(), pods, probe(), diagnosis).warnings
+    assert "1 GPU pod cannot start, such as ml/train" in warning and "NVIDIA_CDI_HOOK_PATH" in warning
+    assert diagnosis.remedy == "none"
+
+
+@pytest.mark.parametrize(
+    "state",
+    [{"message": NO_HOOK, "ended": "Error"}, {"message": 'exec: "trian": not found'}, {"state": "Ready"}],
+    ids=["its own program said it", "its command is wrong", "it runs"],
+)
+def test_a_workloads_own_trouble_is_not_laid_on_the_node(state):
+    pods = [_pods.parse(item) for item in (*SERVING, workload(**state))]
+    assert _diagnosis.diagnose(node(), pods, probe()).findings == []

@@ -44,6 +44,13 @@ CLUSTER_KINDS = (
         traits=Trait.PARTIAL,
     ),
     Kind(
+        "workloads_cannot_start",
+        "The container runtime cannot start GPU pods, with a [known failure](known-failures.md) of the toolkit.",
+        ("none",),
+        choice="`none`, with a warning that has the fix, because a pod's own image can cause it too",
+        traits=Trait.WARNS,
+    ),
+    Kind(
         "upgrade_failed",
         "The operator gave up a driver upgrade (`upgrade-failed`), often over a GPU pod with an `emptyDir`. It leaves "
         "the node cordoned, and does not try again.",

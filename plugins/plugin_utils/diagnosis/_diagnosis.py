@@ -15,7 +15,7 @@ from ..kube._objects import Json, condition
 from ..maintenance import _history
 from ..node import _nodes
 from ..node._pods import Pod
-from . import _failed_upgrade, _failing, _host_findings, _intended, _symptoms, _usable
+from . import _failed_upgrade, _failing, _host_findings, _intended, _symptoms, _usable, _workloads
 from ._evidence import Evidence
 
 # What a probe must gather for a diagnosis.
@@ -63,7 +63,8 @@ def diagnose(
     findings = _without_futile_restarts(strongest_first([*causes, *symptoms]), node, pods, probe, evidence)
     if probe:
         findings = _intended.with_differences(findings, node, pods, probe, evidence)
-    return Diagnosis([*strongest_first(findings), *filter(None, [_usable.cordoned(node)])])
+    notes = (_workloads.cannot_start(node, pods, probe), _usable.cordoned(node))
+    return Diagnosis([*strongest_first(findings), *filter(None, notes)])
 
 
 def _is_symptom(finding: Finding) -> bool:

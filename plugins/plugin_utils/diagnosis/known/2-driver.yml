@@ -303,6 +303,17 @@ failures:
       - GoogleCloudPlatform/container-engine-accelerators#356
       - GoogleCloudPlatform/container-engine-accelerators#177
 
+  - name: gke-driver-not-installed
+    messages: [GPU driver auto installation is disabled]
+    also: [Waiting for GPU driver libraries to be available]
+    cause: GKE's device plugin waits for a driver, and GKE is set not to install one on this node.
+    fix: >-
+      Make the node pool with gpu-driver-version=default, or check the DaemonSet that should install the driver. With
+      the GPU Operator, give the pool the label gke-no-default-nvidia-gpu-device-plugin=true instead.
+    sources:
+      - GoogleCloudPlatform/container-engine-accelerators#407
+      - NVIDIA/cloud-native-docs:gpu-operator/google-gke.rst
+
   - name: waiting-for-mofed
     messages: [Waiting for MOFED to be installed..., waiting for mellanox ofed and nvidia drivers]
     last_words: true

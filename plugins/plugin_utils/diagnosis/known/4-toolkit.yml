@@ -87,6 +87,14 @@ failures:
     restart: container-toolkit
     sources: [NVIDIA/nvidia-docker#686]
 
+  - name: cdi-hook-missing
+    messages: ["fork/exec ...nvidia-ctk: no such file", "fork/exec ...nvidia-cdi-hook: no such file"]
+    cause: The CDI spec names a hook program at a path where the host does not have it.
+    fix: >-
+      Set NVIDIA_CDI_HOOK_PATH in the Helm value devicePlugin.env to the path of nvidia-cdi-hook on {node}. On Talos
+      that is /usr/local/bin/nvidia-cdi-hook.
+    sources: [siderolabs/talos#13021, siderolabs/docs#449]
+
   - name: low-level-runtime-missing
     messages: [no runtime binary found]
     cause: NVIDIA's runtime cannot find runc or crun, which it hands the container to.
@@ -181,16 +189,18 @@ failures:
     cause: libnvidia-container could not run ldconfig for the container.
     fix: >-
       In the config.toml of nvidia-container-runtime on {node}, set `ldconfig` to @ and the path of the real program:
-      @/sbin/ldconfig.real on Ubuntu, and @/sbin/ldconfig elsewhere. If it is right, upgrade the toolkit.
-    sources: [NVIDIA/nvidia-container-toolkit#147, NVIDIA/libnvidia-container#177]
+      @/sbin/ldconfig.real on Ubuntu, and @/sbin/ldconfig elsewhere. If it is right, upgrade the toolkit, or write a
+      CDI spec with `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` and set `mode` to cdi in config.toml.
+    sources: [NVIDIA/k8s-device-plugin#1400, NVIDIA/nvidia-container-toolkit#147, NVIDIA/libnvidia-container#177]
 
   - name: driver-files-injected-twice
     messages: ["mount error: file creation failed: ...file exists"]
     cause: The container has the driver's files already. Either the image contains them, or two hooks add them.
     fix: >-
       Use one toolkit on {node}, the host's or the operator's (Helm value toolkit.enabled), and build images without the
-      driver's files.
-    sources: [NVIDIA/nvidia-docker#825]
+      driver's files. If this began with a new node image, go back to the one before, or upgrade its
+      libnvidia-container.
+    sources: [NVIDIA/nvidia-docker#825, awslabs/amazon-eks-ami#2165]
 
   - name: gpu-unknown-to-runtime
     messages: ["device error: ...unknown device"]

@@ -19,13 +19,16 @@ failures:
       - error opening libnvidia-ml.so.1
     unless: [Detected Tegra platform]
     cause: >-
-      The container has no NVIDIA libraries. It does not run with NVIDIA's runtime, or it started before the driver was
-      there.
+      The container has no NVIDIA libraries. Usually it does not run with NVIDIA's runtime, or it started before the
+      driver was there.
     fix: >-
       Give the pod runtimeClassName nvidia (a Helm value of the device plugin's chart), or make nvidia the default
       runtime in {runtime_config} and restart the runtime. Both need the driver and nvidia-container-toolkit on {node}.
+      If that is so already, the runtime may ignore NVIDIA_VISIBLE_DEVICES in unprivileged containers (see
+      accept-nvidia-visible-devices-envvar-when-unprivileged in its config.toml). Then give the container SYS_ADMIN.
     restart: itself
     sources:
+      - NVIDIA/k8s-device-plugin#856
       - NVIDIA/k8s-device-plugin#478
       - NVIDIA/k8s-device-plugin#170
       - NVIDIA/gpu-feature-discovery#25
