@@ -23,6 +23,9 @@ breaking_changes:
   - >-
     mig_configure - on nodes with no mig-manager, run it once more with the same layout. It then notes the layout on the
     Node and evicts nothing.
+  - >-
+    A name that ``--limit`` excludes with ``!`` must be in the inventory, since a misspelt one spared no node. To exclude a
+    host that may be absent, write a pattern such as ``!gpu-7*``.
 minor_changes:
   - New variable ``gpufleet_expect_gpus``, the number of GPUs that each node must have and offer.
   - A MIG layout that was made without mig-manager is made again after a job's reboot, and by ``repair`` after any other.

@@ -48,6 +48,7 @@ awx_surveys:
       - gpufleet_remove_releases
       - gpufleet_remove_namespaces
       - gpufleet_remove_crds
+      - gpufleet_max_quarantined
   diagnose:
     description: Find what is wrong with each GPU node
     takes_limit: true
@@ -97,6 +98,7 @@ awx_surveys:
       - gpufleet_expect_gpus
       - gpufleet_resume_window
       - gpufleet_only_if_reboot_required
+      - gpufleet_max_quarantined
   maintain:
     description: Run your own tasks on drained nodes
     takes_limit: true
@@ -138,6 +140,7 @@ awx_surveys:
       - gpufleet_expect_driver
       - gpufleet_expect_kernel
       - gpufleet_task_timeout
+      - gpufleet_max_quarantined
   mig_configure:
     description: Give nodes a MIG layout
     takes_limit: true
@@ -174,6 +177,7 @@ awx_surveys:
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
       - gpufleet_expect_gpus
+      - gpufleet_max_quarantined
   mig_disable:
     description: Turn MIG off for good
     takes_limit: true
@@ -209,6 +213,7 @@ awx_surveys:
       - gpufleet_shutdown_timeout
       - gpufleet_compute_test
       - gpufleet_expect_gpus
+      - gpufleet_max_quarantined
   release:
     description: Give up on a failed or quarantined node
     takes_limit: true
@@ -299,6 +304,7 @@ awx_surveys:
       - gpufleet_compute_test
       - gpufleet_expect_gpus
       - gpufleet_default_runtime
+      - gpufleet_max_quarantined
   stop_operands:
     description: Stop the GPU Operator's pods
     takes_limit: true
@@ -333,6 +339,7 @@ awx_surveys:
       - gpufleet_reboot_timeout
       - gpufleet_shutdown_timeout
       - gpufleet_default_runtime
+      - gpufleet_max_quarantined
   support_bundle:
     description: Write an archive about each node, for its vendor
     takes_limit: true

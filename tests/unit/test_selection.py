@@ -134,13 +134,15 @@ def test_a_blank_answer_or_an_empty_inventory_does_not_mean_every_node():
         ("@nodes", "gpu-1\r\ngpu-7\r\n", "--limit @nodes names 'gpu-7'"),
         ("@nodes", "\n", "names no host"),
         ("@nodes", "\ufeffgpu-1\n", "has a byte order mark"),
+        ("!gpu-01", "", "'gpu-01', which is not in the inventory. Did you mean gpu-1"),
+        ("gpu_nodes:&rack_7", "", "'rack_7', which is not in the inventory"),
         ("@absent", "", "cannot be read"),
     ],
 )
 def test_a_limit_that_ansible_would_only_warn_of_is_refused(tmp_path, monkeypatch, limit, saved, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "nodes").write_text(saved, "utf-8")
-    _limit.check("gpu-1,gpu_nodes,rack*,!gpu-7", {"gpu-1"}, {"gpu_nodes"})
+    _limit.check("gpu-1,gpu_nodes,rack*,!gpu-1,!old-*", {"gpu-1"}, {"gpu_nodes"})
 
     with pytest.raises(FleetError, match=cause):
         _limit.check(limit, {"gpu-1"}, {"gpu_nodes"})

@@ -163,6 +163,8 @@ class Repair(Topic):
         "Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. "
         "Beyond it, a node that may need one is reported and not cordoned.",
         otherwise="`10%`, at least 2",
+        # With gpufleet_on_failure, each of these can quarantine a node.
+        also=("cleanup", "drain_reboot", "maintain", "mig_configure", "mig_disable", "start_operands", "stop_operands"),
     )
 
 

@@ -13,8 +13,8 @@ from ansible.inventory.manager import split_host_pattern
 from ...module_utils._errors import FleetError
 from ..options._coerce import nearest
 
-# What makes an entry a pattern, an exclusion or a comment, none of which has to match anything.
-_NOT_A_NAME = re.compile(r"^[~!&#]|[*?\[]")
+# What makes an entry a pattern or a comment, neither of which has to match anything.
+_NOT_A_NAME = re.compile(r"^[~#]|[*?\[]")
 
 
 def check(limit: str, hosts: Collection[str], others: Collection[str]) -> None:
@@ -29,7 +29,8 @@ def check(limit: str, hosts: Collection[str], others: Collection[str]) -> None:
             entries.append((part, "--limit", "correct it."))
     if not entries:  # To Ansible, that is every host.
         raise FleetError(f"--limit {limit} names no host.", "name some, or leave it out.")
-    for name, place, next_step in entries:
+    for entry, place, next_step in entries:
+        name = entry.lstrip("!&")  # A misspelt exclusion would take the very node that was to be spared.
         if name not in hosts and name not in others and not _NOT_A_NAME.search(name):
             raise FleetError(f"{place} names {name!r}, which is not in the inventory.{nearest(name, hosts)}", next_step)
 

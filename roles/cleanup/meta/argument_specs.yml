@@ -63,6 +63,11 @@ argument_specs:
       gpufleet_remove_crds:
         type: raw
         description: Other CRDs to remove, with all their objects. Takes a list.
+      gpufleet_max_quarantined:
+        type: str
+        description: >-
+          Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond
+          it, a node that may need one is reported and not cordoned. Default: C(10%), at least 2.
       gpufleet_nodes:
         type: raw
         description: >-

@@ -15,6 +15,12 @@
 # Only nodes whose system asks for a reboot: `/run/reboot-required`, or `needs-restarting -r`.
 # gpufleet_only_if_reboot_required: false
 
+## Repair
+
+# Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond it, a node that may
+# need one is reported and not cordoned. Default: `10%`, at least 2.
+# gpufleet_max_quarantined:
+
 ## Choosing nodes
 
 # Node names, or `all`. Default: all GPU nodes.

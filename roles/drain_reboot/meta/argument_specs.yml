@@ -22,6 +22,11 @@ argument_specs:
         description: >-
           Only nodes whose system asks for a reboot: C(/run/reboot-required), or C(needs-restarting -r). Takes
           a boolean.
+      gpufleet_max_quarantined:
+        type: str
+        description: >-
+          Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond
+          it, a node that may need one is reported and not cordoned. Default: C(10%), at least 2.
       gpufleet_nodes:
         type: raw
         description: >-

@@ -20,6 +20,12 @@
 # interrupted run left on a node.
 # gpufleet_task_timeout: 3600
 
+## Repair
+
+# Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond it, a node that may
+# need one is reported and not cordoned. Default: `10%`, at least 2.
+# gpufleet_max_quarantined:
+
 ## Choosing nodes
 
 # Node names, or `all`. Default: all GPU nodes.

@@ -24,6 +24,11 @@ argument_specs:
         description: >-
           How long each of those tasks gets, unless it sets C(timeout). Any job waits this long for the commands
           that an interrupted run left on a node. Takes a duration.
+      gpufleet_max_quarantined:
+        type: str
+        description: >-
+          Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond
+          it, a node that may need one is reported and not cordoned. Default: C(10%), at least 2.
       gpufleet_nodes:
         type: raw
         description: >-

@@ -8,6 +8,12 @@
 # `3g.40gb=1,2g.20gb=2`. It may differ from host to host.
 # gpufleet_mig_layout:
 
+## Repair
+
+# Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond it, a node that may
+# need one is reported and not cordoned. Default: `10%`, at least 2.
+# gpufleet_max_quarantined:
+
 ## Choosing nodes
 
 # Node names, or `all`. Default: all GPU nodes.

@@ -12,6 +12,11 @@ argument_specs:
         description: >-
           A mig-manager name such as C(all-1g.10gb) or C(all-balanced), or the profiles and counts for each
           GPU, such as C(3g.40gb=1,2g.20gb=2). It may differ from host to host. Takes a name or mapping.
+      gpufleet_max_quarantined:
+        type: str
+        description: >-
+          Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond
+          it, a node that may need one is reported and not cordoned. Default: C(10%), at least 2.
       gpufleet_nodes:
         type: raw
         description: >-

@@ -2,6 +2,12 @@
 # Written by `make reference`. The jobs apply these defaults themselves. They are comments here, since a real default
 # would win over the one in a role of yours that calls this role, and would stay set for the rest of the play.
 
+## Repair
+
+# Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond it, a node that may
+# need one is reported and not cordoned. Default: `10%`, at least 2.
+# gpufleet_max_quarantined:
+
 ## Choosing nodes
 
 # Node names, or `all`. Default: all GPU nodes.

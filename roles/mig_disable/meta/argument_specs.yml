@@ -7,6 +7,11 @@ argument_specs:
       Turns MIG off with or without mig-manager, reboots only when a reset cannot apply it, and waits for
       whole GPUs.
     options:
+      gpufleet_max_quarantined:
+        type: str
+        description: >-
+          Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond
+          it, a node that may need one is reported and not cordoned. Default: C(10%), at least 2.
       gpufleet_nodes:
         type: raw
         description: >-

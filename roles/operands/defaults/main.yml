@@ -7,6 +7,12 @@
 # The container runtime's default from before the toolkit, where it is unknown. Default: found on the node.
 # gpufleet_default_runtime:
 
+## Repair
+
+# Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond it, a node that may
+# need one is reported and not cordoned. Default: `10%`, at least 2.
+# gpufleet_max_quarantined:
+
 ## Choosing nodes
 
 # Node names, or `all`. Default: all GPU nodes.

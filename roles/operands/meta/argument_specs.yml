@@ -19,6 +19,11 @@ argument_specs:
         description: >-
           The container runtime's default from before the toolkit, where it is unknown. Default: found on
           the node.
+      gpufleet_max_quarantined:
+        type: str
+        description: >-
+          Nodes in quarantine at once across all runs, as a count or a percentage of all GPU nodes. Beyond
+          it, a node that may need one is reported and not cordoned. Default: C(10%), at least 2.
       gpufleet_nodes:
         type: raw
         description: >-
