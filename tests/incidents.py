@@ -53,6 +53,18 @@ def operand(name, state="CrashLoopBackOff", init="", log="", previous="", events
     }
 
 
+def other_daemon(name, state="CrashLoopBackOff", **more):
+    """The pod of a DaemonSet that no gpu.deploy label schedules. The arguments are those of `operand`."""
+    item = operand("device-plugin", state, **more)
+    item["metadata"].update(name=name, uid=name)
+    item["metadata"]["ownerReferences"][0]["name"] = name
+    del item["spec"]["nodeSelector"]
+    item["spec"]["containers"][0]["name"] = name
+    for status in item["status"].get("containerStatuses", []):
+        status["name"] = name
+    return item
+
+
 def plugin_daemon_set(events=(), **spec):
     """A device plugin that was installed without the operator. `spec` goes into its pod's spec."""
     volumes = [{"name": "sockets", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}}]

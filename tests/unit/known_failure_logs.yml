@@ -213,3 +213,15 @@ mig-mode-needs-reboot: 'level=fatal msg="Error applying MIG configuration with h
 mig-clients-stay: 'level=error msg="Error: failed to shutdown Kubernetes GPU clients: dcgm-exporter pod did not shutdown: context deadline exceeded"'
 mig-host-services: 'level=error msg="Error: failed to shutdown host GPU clients: failed to stop host systemd services: access denied"'
 mig-layout-does-not-fit: 'level=fatal msg="Error applying MIG configuration with hooks: error attempting multiple config orderings: all orderings failed"'
+
+dcgm-profiling-missing: 'level=fatal msg="Error watching fields: This request is serviced by a module of DCGM that is not currently loaded"'
+dcgm-profiling-fails: 'level=fatal msg="Failed to watch metrics: Error watching fields: The third-party Profiling module returned an unrecoverable error"'
+dcgm-lacks-privileges: |
+  Warning #2: dcgm-exporter doesn't have sufficient privileges to expose profiling metrics.
+  CacheManager Init Failed. Error: -17
+dcgm-without-nvml: |
+  Error: Failed to initialize NVML
+  level=fatal msg="Error starting nv-hostengine: DCGM initialization error"
+dcgm-engine-unreachable: 'level=fatal msg="Host engine connection invalid/disconnected"'
+dcgm-listen-address: 'level=fatal msg="Failed to Listen and Server HTTP server with err: `listen tcp: address 9400: missing port in address`"'
+nfd-master-unreachable: 'grpc: addrConn.createTransport failed to connect to {nfd-master:8080 0  <nil>}. Err :connection error'

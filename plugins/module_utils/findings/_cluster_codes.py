@@ -51,6 +51,13 @@ CLUSTER_KINDS = (
         traits=Trait.WARNS,
     ),
     Kind(
+        "monitoring_fails",
+        "The pod of DCGM or dcgm-exporter keeps failing on a node that has no fault.",
+        ("none",),
+        choice="`none`, with a warning that quotes the pod, because workloads run without it",
+        traits=Trait.WARNS,
+    ),
+    Kind(
         "upgrade_failed",
         "The operator gave up a driver upgrade (`upgrade-failed`), often over a GPU pod with an `emptyDir`. It leaves "
         "the node cordoned, and does not try again.",
@@ -80,7 +87,7 @@ CLUSTER_KINDS = (
         "operand_failing",
         "The driver, toolkit, device plugin, DRA plugin, GFD or a validator keeps failing, or is stuck on a "
         "[known failure](known-failures.md). The evidence has its Events, its termination message and the end of its "
-        "log.",
+        "log. A failing NFD worker counts too, on a node that it has never labelled.",
         ("restart_operands", "manual"),
         choice="`manual`: the kubelet has restarted it already. `restart_operands` for a known failure that the "
         "restart of another operand can cure",

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from ...module_utils.findings._catalog import codes_with
 from ...module_utils.findings._finding import Finding, strongest_first
 from ...module_utils.findings._kind import Trait
+from ..gpu import _offer
 from ..gpu._probe import Probe
 from ..kube._objects import Json, condition
 from ..maintenance import _history
 from ..node import _nodes
 from ..node._pods import Pod
-from . import _failed_upgrade, _failing, _host_findings, _intended, _symptoms, _usable, _workloads
+from . import _failed_upgrade, _failing, _host_findings, _intended, _supporting, _symptoms, _usable, _workloads
 from ._evidence import Evidence
 
 # What a probe must gather for a diagnosis.
@@ -49,7 +50,8 @@ def diagnose(
     node: Json, pods: list[Pod], probe: Probe | None, why_not_probed: str = "", evidence: Evidence | None = None
 ) -> Diagnosis:
     """All that is wrong with the node. Unknown is never healthy."""
-    evidence = evidence or Evidence()
+    evidence, unused = evidence or Evidence(), _offer.unused_plugins(node, pods)
+    pods = [pod for pod in pods if pod not in unused]
     symptoms = [*_symptoms.find(node, pods, probe), *_failed_upgrade.find(node, pods)]
     if probe is None:
         causes = [_unprobed(node, why_not_probed)]
@@ -61,9 +63,15 @@ def diagnose(
         link = None if causes[0].code in ("not_probed", "state_unreadable") else causes[0].code
         symptoms = [_following(each, link) if _is_symptom(each) else each for each in symptoms]
     findings = _without_futile_restarts(strongest_first([*causes, *symptoms]), node, pods, probe, evidence)
+    unlabelled = _supporting.never_labelled(findings, node, pods, probe, evidence)
+    if unlabelled:
+        findings = [unlabelled, *_all_following(findings, unlabelled.code, _supporting.NOT_DEPLOYED)]
     if probe:
         findings = _intended.with_differences(findings, node, pods, probe, evidence)
-    notes = (_workloads.cannot_start(node, pods, probe), _usable.cordoned(node))
+    # On a node with a fault, DCGM most likely fails because of that fault.
+    is_sound = all(finding.remedy == "none" for finding in findings)
+    monitoring = _supporting.monitoring_fails(node, pods, probe, evidence) if is_sound else None
+    notes = (_workloads.cannot_start(node, pods, probe), monitoring, _usable.cordoned(node))
     return Diagnosis([*strongest_first(findings), *filter(None, notes)])
 
 

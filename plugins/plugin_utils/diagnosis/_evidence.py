@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from ..gpu import _offer, _slices
@@ -26,6 +27,8 @@ _VALIDATOR = "operator-validator"
 # The validator's steps that every other operand waits for as it starts. Its later steps wait for the others.
 GATES = ("driver-validation", "toolkit-validation")
 _MOST_PODS = 3
+_NFD_WORKER = re.compile(r"(nfd|node-feature-discovery)-worker")
+_NFD_PCI = "feature.node.kubernetes.io/pci-"
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ def read(client: Client, node: Json, pods: list[Pod], settings: Settings, deploy
     """The evidence on one node. A sound node with no DRA driver costs no request."""
     by_dra = _offer.of(node, pods).source is _offer.Source.DRA_DRIVER
     devices = _slices.read(client, name_of(node)) if by_dra else None
+    unused = _offer.unused_plugins(node, pods)
+    pods = [pod for pod in pods if pod not in unused]
     asked = [*_not_ready(pods), *_ready_but_suspect(node, pods, devices), *_never_made(node, pods, deployed)]
+    asked += [*failing_monitors(pods)[:1], *failing_nfd_workers(node, pods)[:1]]
     accounts = {key: _accounts.read(client, pod) for key, pod in {pod.key: pod for pod in asked}.items()}
     uncured = _history.uncured(node, client.now(), settings.repair_window)
     return Evidence(accounts, devices, uncured, client.now(), deployed, settings.expect_gpus, _faults.read(node))
@@ -61,6 +67,20 @@ def essential(pods: list[Pod]) -> list[Pod]:
     """The live pods without which GPUs are not offered, labelled or validated, the most basic first."""
     placed = [(place, pod) for pod in pods if pod.live and (place := _place(pod)) is not None]
     return [pod for _order, pod in sorted(placed, key=lambda pair: pair[0])]
+
+
+def failing_monitors(pods: list[Pod]) -> list[Pod]:
+    """The failing pods of DCGM and its exporter, whoever installed them. DCGM is first, as the exporter needs it."""
+    found = [pod for pod in pods if pod.live and pod.failing and pod.daemon_set and "dcgm" in pod.owner_name]
+    return sorted(found, key=lambda pod: "exporter" in pod.owner_name)
+
+
+def failing_nfd_workers(node: Json, pods: list[Pod]) -> list[Pod]:
+    """Only on a node that NFD has not labelled, and that the GPU stack has not found in another way."""
+    is_labelled = _nodes.deploy_labels(node) or any(key.startswith(_NFD_PCI) for key in labels_of(node))
+    if is_labelled or essential(pods) or any(_nodes.gpu_resources(node, "capacity").values()):
+        return []
+    return [pod for pod in pods if pod.live and pod.failing and pod.daemon_set and _NFD_WORKER.search(pod.owner_name)]
 
 
 def _place(pod: Pod) -> int | None:

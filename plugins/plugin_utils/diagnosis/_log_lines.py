@@ -23,6 +23,7 @@ _NOISE = re.compile(
     r"|Ignoring error|Could not locate [\w/.*-]+: pattern|Could not create symlink|Skipping library candidate"
     r"|No pre-installed driver detected|Unable to open 'kernel/dkms.conf'"
     r"|Detected non-Tegra platform|Unable to determine if Secure Boot is enabled"
+    r"|Not collecting \w+ metrics"  # dcgm-exporter goes on without them.
     r"|^back-off \w+ restarting failed container",
     re.I,
 )

@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ...module_utils.findings._finding import Finding
 from ..controller._text import count, some
 from ..gpu import _driver_owner, _operands
@@ -149,4 +151,6 @@ def _admission_errors(pods: list[Pod]) -> Finding | None:
     # A pod with no controller is its owner's to delete.
     remedy = "restart_operands" if any(pod.owner_kind for pod in refused) else "none"
     summary = f"{count(len(refused), 'pod')} in UnexpectedAdmissionError."
+    for message, _number in Counter(pod.message for pod in refused if pod.message).most_common(1):
+        summary += f" The kubelet says: {message}"
     return Finding("admission_errors", remedy, summary, (some((pod.key for pod in refused), 5),))

@@ -85,7 +85,8 @@ def of(node: Json, pods: list[Pod], daemons: Sequence[Daemon] = (), devices: lis
     """The node's offer. Without `daemons`, a plugin whose pod is missing is not noticed."""
     pods = [pod for pod in pods if not pod.finished]
     due = [daemon.pod for daemon in daemons if daemon.belongs_on(node)]
-    samples = {pod.daemon_set: pod for pod in [*due, *pods] if _source(pod)}
+    unused = {pod.daemon_set for pod in unused_plugins(node, pods)}
+    samples = {pod.daemon_set: pod for pod in [*due, *pods] if _source(pod) and pod.daemon_set not in unused}
     plugins = [
         Plugin(source, name, bool(sample.operand), sample.dra_drivers, [p for p in pods if p.daemon_set == name])
         for source in Source
@@ -96,6 +97,18 @@ def of(node: Json, pods: list[Pod], daemons: Sequence[Daemon] = (), devices: lis
     otherwise = Source.HOST_SERVICE if any(resources.values()) or has_host_plugin(node) else Source.NOTHING
     source = next((plugin.source for plugin in plugins if plugin.offers_gpus), otherwise)
     return Offer(source, plugins, resources, devices, pods)
+
+
+def unused_plugins(node: Json, pods: list[Pod]) -> list[Pod]:
+    """Standalone plugins that wait in an init container while another plugin offers the node's GPUs.
+
+    GKE's plugin waits like that for ever on a node whose driver comes from the GPU Operator.
+    """
+    serving = {pod.daemon_set for pod in pods if pod.device_plugin and pod.ready and pod.live}
+    if not (serving and any(_nodes.gpu_resources(node).values())):
+        return []
+    others = (pod for pod in pods if _source(pod) is Source.STANDALONE_PLUGIN and pod.daemon_set not in serving)
+    return [pod for pod in others if pod.stall and pod.stall.init and not pod.failing]
 
 
 def has_host_plugin(node: Json) -> bool:

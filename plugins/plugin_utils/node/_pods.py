@@ -140,6 +140,8 @@ class Pod:
     ready_since: float = 0
     # The names of its containers, without the init containers.
     containers: list[str] = field(default_factory=list)
+    # The kubelet's words for `reason`.
+    message: str = ""
 
     @property
     def key(self) -> str:
@@ -218,6 +220,7 @@ def parse(item: Json) -> Pod:
         labels=labels_of(item),
         phase=status.get("phase", "Pending"),
         reason=status.get("reason", ""),
+        message=both_ends(status.get("message") or "", 300),
         ready=ready.get("status") == "True",
         started=max((epoch(state["running"].get("startedAt")) for state in states if "running" in state), default=0),
         trouble=_trouble(status),
