@@ -16,10 +16,13 @@ from typing import Any, NamedTuple
 
 MARK = "[redacted]"
 
-_PASSWORD = r"pass(?:word|wd|phrase)|(?<=[_.-])(?:pass|pwd?)"
-_KEY = r"(?:api|access|account|activation|auth|client|encryption|licen[cs]e|private|secret|shared|signing)[-_]?key"
+_PASSWORD = r"pass(?:word|wd|phrase)|(?:ssh|db|bmc|ipmi)pass|(?<=[_.-])(?:pass|pwd?)"
+_KEY = (
+    r"(?:api|app|access|account|activation|auth|certificate|client|encryption|licen[cs]e|master|ngc|private|secret"
+    r"|shared|signing|unseal)[-_]?key"
+)
 # How the name of a variable, a field or an option ends when its value is a secret.
-_NAME = rf"(?:{_PASSWORD}|secret|token|credentials?|{_KEY})(?:[-_]?(?:data|value|string|base64|b64|\d))?"
+_NAME = rf"(?:{_PASSWORD}|secret(?:[-_]?id)?|token|credentials?|{_KEY})(?:[-_]?(?:data|value|string|base64|b64|\d))?"
 _NAME_HINTS = ("pass", "pw", "secret", "token", "credential", "key")
 _QUOTE = r"\\?[\"']"
 # A closing quote may be missing, where something else has cut the line.
@@ -59,7 +62,17 @@ _RULES = (
     _Rule(("://",), r"://(?!git@)(?P<secret>[^\s/]+|[^\s/:@\[]+:(?!\d+/)[^\s@]{1,200})@(?!sha256:)"),
     _Rule(("://",), r"(?m)://(?P<secret>[\w.%+-]+:(?!\d+\b)[^\s/@]+)$"),
     _Rule(("@",), r"(?<![^\s=\"'])(?P<secret>[\w.%+-]{1,80}:[^\s/@]{1,200})@(?!sha256:)[\w.-]+:\d"),
-    _Rule(("sig",), r"[?&](?:sig|signature|x-amz-signature|x-goog-signature)=(?P<secret>[^\s&\"']+)"),
+    # Without a scheme and a port, only the word "proxy" tells a login from a context such as kube:admin@prod.
+    _Rule(
+        ("proxy",),
+        rf"proxy(?:{_QUOTE})?(?: ?= ?|: | )(?:{_QUOTE})?(?:\w+://)?"
+        r"(?P<secret>[\w.%+-]{1,80}:(?!//)[^\s@]{1,200})@(?!sha256:)",
+    ),
+    _Rule(
+        ("proxy",),
+        r"(?:context|confirm)[= ]\S+|(?<![^\s=\"'])(?P<secret>[\w.%+-]{1,80}:[^\s/@]{1,200})@[\w.-]{0,60}proxy",
+    ),
+    _Rule(("sig", "key="), r"[?&](?:key|sig|signature|x-amz-signature|x-goog-signature)=(?P<secret>[^\s&\"']+)"),
     _Rule(
         ("authorization",),
         rf"authorization(?:{_QUOTE})?[ \t]*[=:][ \t\[]*(?:{_QUOTE})?(?!redacted\])"
@@ -71,6 +84,11 @@ _RULES = (
     _Rule(("auth",), rf"(?<![a-z])auth(?:{_QUOTE})?[ \t]*[=:][ \t]*(?:{_QUOTE})?(?P<secret>[\w+/]{{16,}}=*)"),
     # An environment variable in a pod's spec.
     _Rule(("value",), rf"{_NAME}\\?\"?(?:,\s*|\n\s*)\\?\"?value\\?\"?:[ \t]*(?P<secret>\\?\"[^\"\n]*\"|[^\n}}]+)"),
+    # A block of YAML.
+    _Rule(
+        (": |", ": >"),
+        rf"(?m)^(?P<indent> *)[\w.-]{{0,60}}{_NAME}: [|>][-+]?\n(?P<secret>(?P=indent) .*(?:\n(?P=indent) .*)*)",
+    ),
     # A line of YAML or INI, whose value may have spaces.
     _Rule(("pass",), rf"(?m)^[ \t]*[\w.-]{{0,60}}(?:{_PASSWORD})(?:: | = )[ \t]*(?P<secret>[^\s\"'].*)"),
     _Rule(
@@ -79,6 +97,19 @@ _RULES = (
         r"private-key[= ]|/[a-z0-9.-]{1,253}: |(?<=[a-z] )(?:token|secret|credentials?): (?-i:[A-Z]?[a-z]{1,14})\b(?!-)"
         rf"|{_NAME}(?:{_QUOTE})?[ \t]*(?:=>|[=:])[ \t]*(?P<secret>{_VALUE})",
     ),
+    # The bare word, unless it counts tests that passed.
+    _Rule(("pass",), rf"(?<![\w-])pass(?:=(?!\d{{1,4}}\b)|{_QUOTE}: ?(?={_QUOTE}))(?P<secret>{_VALUE})"),
+    # Any other key in the environment, unless it is public, a path or a label.
+    _Rule(
+        ("_key=",),
+        r"(?:public|pub|gpg|label|taint|topology)_key="
+        rf"|(?-i:[A-Z0-9]_KEY)=(?!(?:{_QUOTE})?[/~.])(?P<secret>{_VALUE})",
+    ),
+    _Rule(
+        ("tls.key", "jfrog"), rf"(?:tls\.key|x-jfrog-art-api)(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<secret>[\w+/]*\d[\w+/=]*)"
+    ),
+    _Rule(("</",), rf"<[\w:.-]{{0,40}}{_NAME}(?: [^<>]{{0,200}})?>(?P<secret><!\[CDATA\[.{{0,4000}}?\]\]>|[^<]+)</"),
+    _Rule(("configure set",), rf"\bconfigure set [\w.]{{0,60}}{_NAME} (?P<secret>{_VALUE})"),
     _Rule(_NAME_HINTS, rf"--private-key|--[\w-]{{0,40}}{_NAME}(?:['\"], ?|[ \t]+)(?P<secret>(?!-)(?:{_VALUE}))"),
     _Rule(("password",), r"\b(?:machine|default)\b.{0,200}\blogin[ \t]+\S+\s+password[ \t]+(?P<secret>\S+)"),
     # "Invalid token X", where X has letters and digits, and is no path or address.
@@ -88,7 +119,8 @@ _RULES = (
         r"(?P<secret>(?=[\w+=-]*\d)(?=[\w+=-]*[a-z])[\w+=-]{10,}(?![\w+=/-]|[.:]\w))",
     ),
     _option("ipmitool", "-[Pky]"),
-    _option("sshpass racadm ipmi-power ipmipower ipmi-sensors redfishtool ilorest", "-p"),
+    _option("sshpass racadm ipmi-power ipmipower ipmi-sensors redfishtool ilorest useradd usermod", "-p"),
+    _Rule(("smbclient",), rf"\bsmbclient{_THEN}(?:-U|--user=){_GAP}[^\s%]{{1,80}}%(?P<secret>\S+)"),
     _option("curl", r"(?:-[a-zA-Z]{0,6}[uU]|--(?:proxy-)?user[ =']|--oauth2-bearer)"),
     _option("redis-cli", "-a"),
     _option("snmpget snmpset snmpwalk", "-[cAX]"),
@@ -103,6 +135,10 @@ _RULES = (
     _Rule((" attach",), r"\b(?:pro|ua) attach[ \t]+(?P<secret>(?!-)\S+)"),
     _Rule(("hooks.slack.com",), r"hooks\.slack\.com/services/(?P<secret>[\w/]+)"),
     # Tokens that show by their first letters who issued them.
+    _Rule(
+        ("hvs.", "hvb.", "hvr.", "sk-proj-", "sk-ant-", "tskey-"),
+        r"\b(?P<secret>(?-i:hv[sbr]\.|sk-(?:proj|ant)-|tskey-)[\w-]{16,})",
+    ),
     _Rule(
         ("eyj", "akia", "asia", "nvapi-", "hf_", "ghp_", "gho_", "ghs_", "_pat_", "glpat-", "xox", "ya29.", "aiza"),
         r"\b(?P<secret>(?-i:eyJ[\w-]{8,}(?:\.[\w-]+){0,2}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}"
@@ -142,7 +178,7 @@ def redact_data(value: Any) -> Any:
 
 def names_a_secret(name: str) -> bool:
     """Whether a variable of this name is likely to hold a secret."""
-    return bool(re.search(rf"{_NAME}\Z", name, re.IGNORECASE))
+    return bool(re.search(rf"(?:{_NAME}|\Apass)\Z", name, re.IGNORECASE))
 
 
 def _without_secret(match: re.Match[str]) -> str:

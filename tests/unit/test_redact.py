@@ -4,11 +4,15 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from ansible import template
+from ansible.parsing.dataloader import DataLoader
 from ansible_collections.gpufleet.ops.plugins.module_utils._errors import FleetError
 from ansible_collections.gpufleet.ops.plugins.module_utils._redact import redact, redact_data
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.controller._text import one_line, printable
-from ansible_collections.gpufleet.ops.plugins.plugin_utils.tasks import _outcomes
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.tasks import _known_secrets, _outcomes
 
+# Since ansible-core 2.19, only a marked text is a template.
+TRUST = getattr(template, "trust_as_template", str)
 WITH_A_SECRET = [
     "HTTPS_PROXY=http://user:S3CR3T@proxy:3128",
     "https://user:p@S3CR3T@proxy:3128",
@@ -69,6 +73,29 @@ WITH_A_SECRET = [
     "using eyJhbGciOiJSUzI1NiJ9.S3CR3T.c2ln",
     "key nvapi-S3CR3T0123456789abc",
     "cloning with glpat-S3CR3T0123456789abc",
+    "SSHPASS=S3CR3T sshpass -e ssh",
+    "PASS=S3CR3T",
+    "//srv/x cifs user=a,pass=S3CR3T,vers=3",
+    '{"user": "a", "pass": "S3CR3T"}',
+    "NGC_KEY=S3CR3T",
+    "ngc_key: S3CR3T",
+    "export WANDB_KEY='S3CR3T'",
+    "VAULT_SECRET_ID=S3CR3T",
+    "kubeadm join --certificate-key S3CR3T",
+    "tls.key: LS0tLS1CRUdJTiS3CR3T",
+    "vault login hvs.S3CR3T0123456789abcdefgh",
+    "using sk-proj-S3CR3T0123456789abc",
+    "<password>a S3CR3T</password>",
+    '<ns:ApiKey type="plain">S3CR3T</ns:ApiKey>',
+    "https_proxy=bob:S3CR3T@squid",
+    "cannot reach bob:S3CR3T@proxy",
+    "https_proxy=http://bob:12/S3CR3T@proxy:3128",
+    "GET https://repo.example/x?key=S3CR3T",
+    "X-JFrog-Art-Api: S3CR3T",
+    "aws configure set aws_secret_access_key S3CR3T",
+    "  password: |\n    S3CR3T\n    and S3CR3T",
+    "useradd -p S3CR3T bob",
+    "smbclient -U bob%S3CR3T",
 ]
 HARMLESS = [
     # What the collection prints for pasting.
@@ -104,6 +131,11 @@ HARMLESS = [
     "ssh://git@git.example/repo",
     "GET https://registry.example:5000/v2/@scope/name",
     "PWD=/root",
+    "pass=12 fail=0 bypass=on SSH_ASKPASS=/bin/false",
+    "GPG_KEY=7FA2AF80 TLS_KEY=/etc/tls/node.key TAINT_KEY=nvidia.com/gpu",
+    "kubectl --context=kube:admin@proxy-lab get nodes",
+    "registry.example/kube-proxy:v1.31@sha256:0a1b2c kube-proxy:v1.31@sha256:0a1b2c",
+    "bus info: pci@0000:3b:00.0",
     # What a vendor needs.
     "NVRM: GPU at PCI:0000:ca:00: GPU-f1906b9b-557a-e961-045c-9fe4be3ce012",
     "NVRM: Xid (PCI:0000:3b:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.",
@@ -157,24 +189,69 @@ def test_a_known_secret_goes_whatever_it_looks_like():
     "given, set_by_a_task",
     [
         ({"registries": [{"user": "bot", "password": "swordfish2"}]}, {}),
+        ({"ngc_token": TRUST("{{ 'sword' ~ 'fish2' }}")}, {}),
+        ({"ngc_token": TRUST("{{ login.stdout }}")}, {"login": {"stdout": "swordfish2"}}),
         ({}, {"join_token": "swordfish2"}),
         ({}, {"login": {"json": {"access_token": "swordfish2"}}}),
     ],
-    ids=["in a list", "a fact", "a registered answer"],
+    ids=["in a list", "a template", "a template of a result", "a fact", "a registered answer"],
 )
 def test_a_tasks_output_loses_the_value_of_a_variable_that_is_named_like_a_secret(given, set_by_a_task):
     now = {"inventory_hostname": "gpu-1", **given}
     manager = SimpleNamespace(get_vars=lambda host: now, _inventory=SimpleNamespace(get_host=str))
     action = SimpleNamespace(variables=dict(now), _task=SimpleNamespace(get_variable_manager=lambda: manager))
-    said = []
+    action._templar, said = template.Templar(DataLoader()), []
     host, node, report = SimpleNamespace(action=action), SimpleNamespace(say=said.append), SimpleNamespace(tasks=[])
-    log = _outcomes.Log(SimpleNamespace(host=host, node=node, report=report, save=list), "tasks")
+    log = _outcomes.Log(SimpleNamespace(host=host, node=node, report=report, save=list), "tasks", {"ngc_token"})
 
     log.end("ok", "logged in")
     now.update(set_by_a_task)
     log.end("failed", stderr="rejected swordfish2")
 
     assert (said[-1], report.tasks[-1].stderr) == ("stderr: rejected [redacted]", "rejected [redacted]")
+
+
+def templated_secrets(variables, mentioned):
+    given = {name: TRUST(value) for name, value in variables.items()}
+    return _known_secrets.behind_templates(given, mentioned, template.Templar(DataLoader()))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{{ lookup('env', 'FROM_CI') }}",
+        "{{ lookup('file', folder ~ '/saved') }}",
+        "{{ vaulted }}",
+        "{{ indirect }}",
+        "{{ 'c3dvcmRmaXNoMg==' | b64decode }}",
+    ],
+)
+def test_a_secret_behind_a_template_is_known(value, monkeypatch, tmp_path):
+    monkeypatch.setenv("FROM_CI", "swordfish2")
+    (tmp_path / "saved").write_text("swordfish2\n")
+    variables = {"ngc_token": value, "vaulted": "swordfish2", "indirect": "{{ vaulted }}", "folder": str(tmp_path)}
+
+    assert templated_secrets(variables, {"ngc_token"}) == {"swordfish2"}
+    assert templated_secrets(variables, {"folder"}) == set()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{{ lookup('pipe', touch) }}",
+        "{{ q(kind, touch) }}",
+        "{{ fetched }}",
+        "{{ vars['fet' ~ 'ched'] }}",
+        "{{ lookup('env', fetched) }}",
+        "{{ unset }}",
+        "{{ ngc_token }}",
+    ],
+)
+def test_no_other_lookup_is_run_to_learn_a_secret(value, tmp_path):
+    variables = {"touch": f"touch {tmp_path}/ran", "kind": "pipe", "fetched": "{{ lookup('pipe', touch) }}"}
+
+    assert templated_secrets({**variables, "ngc_token": value}, {"ngc_token"}) == set()
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("piece", ["a", "://a:", "token", "curl -", "a:b", "@ ", "-", " ", "password ", "/a"])

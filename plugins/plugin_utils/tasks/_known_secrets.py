@@ -5,7 +5,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,24 +17,63 @@ from ...module_utils._redact import names_a_secret
 # A shorter value may be an ordinary word, and replacing that word everywhere would give it away.
 _SHORTEST = 8
 _OF_OTHER_HOSTS = ("hostvars", "groups", "vars")
+# A lookup other than those that only read, or a way to templates that cannot be seen from here.
+_MAY_HAVE_EFFECTS = re.compile(
+    r"""\b(?:lookup|query|q)\b(?!\s*\(\s*['"](?:ansible\.builtin\.)?(?:env|file|unvault)['"]\s*,)"""
+    r"|(?<![\w./-])(?:hostvars|vars)\b(?!/)|\{%[-+]?\s*(?:include|import|from|extends)\b"
+)
 
 
 def of(variables: Mapping[str, Any]) -> frozenset[str]:
-    """The values of the variables, and of the controller's environment variables, that are named like a secret.
-
-    Templates are not worked out, since a lookup can have side effects.
-    """
+    """The values of the variables, and of the controller's environment variables, that are named like a secret."""
     own = {name: value for name, value in variables.items() if name not in _OF_OTHER_HOSTS}
-    return frozenset(text for source in (own, os.environ) for text in _inside(source) if len(text) >= _SHORTEST)
+    return _secrets_in([own, os.environ])
 
 
-def _inside(value: Any, name: str = "") -> Iterator[str]:
+def behind_templates(variables: Mapping[str, Any], mentioned: Collection[str], templar: Any) -> frozenset[str]:
+    """What the templates come to that are named like a secret, in the variables that the tasks mention.
+
+    A template is left alone if working it out could have a side effect.
+    """
+    names = {*mentioned, "environment"}.difference(_OF_OTHER_HOSTS)
+    results = []
+    for name, value in _inside({name: variables[name] for name in names if name in variables}):
+        if _is_template(value) and names_a_secret(name) and _only_reads(value, variables, set()):
+            with suppress(Exception):  # A filter can raise anything. The task that uses the variable reports it.
+                results.append({name: templar.copy_with_new_env(available_variables=variables).template(value)})
+    return _secrets_in(results)
+
+
+def _only_reads(value: Any, variables: Mapping[str, Any], seen: set[str]) -> bool:
+    """Whether the value's templates, and those of every variable that they may refer to, are free of side effects."""
+    text = "\n".join(_text(each) for _name, each in _inside(value) if _is_template(each))
+    names = {word for word in re.findall(r"\w+", text) if word in variables}.difference(seen, _OF_OTHER_HOSTS)
+    seen.update(names)
+    return not _MAY_HAVE_EFFECTS.search(text) and all(_only_reads(variables[name], variables, seen) for name in names)
+
+
+def _secrets_in(data: Any) -> frozenset[str]:
+    texts = (_text(value) for name, value in _inside(data) if names_a_secret(name))
+    return frozenset(text for text in texts if len(text) >= _SHORTEST)
+
+
+def _is_template(value: Any) -> bool:
+    return bool(re.search(r"\{[{%]", _text(value)))
+
+
+def _text(value: Any) -> str:
+    with suppress(AnsibleError):  # A value from a vault that this run cannot open.
+        return str(value).strip()
+    return ""
+
+
+def _inside(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each single value, with the name of the variable or key that holds it."""
     if isinstance(value, Mapping):
         for key, each in value.items():
             yield from _inside(each, str(key))
     elif isinstance(value, list):
         for each in value:
             yield from _inside(each, name)
-    elif names_a_secret(name):
-        with suppress(AnsibleError):  # A value from a vault that this run cannot open.
-            yield str(value).strip()
+    else:
+        yield name, value

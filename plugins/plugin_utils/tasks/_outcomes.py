@@ -5,7 +5,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._redact import redact
@@ -24,13 +26,15 @@ _MOST_LINES, _MOST_CHARACTERS = 20, 4000
 class Log:
     work: StepContext
     part: str
+    # The names that the tasks may use as variables.
+    mentioned: Collection[str] = ()
     current: str = ""
     outcomes: list[TaskOutcome] = field(default_factory=list)
     _started: float = 0
     _secrets: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        self._secrets = _known_secrets.of(self.work.host.action.variables)
+        self._learn_secrets(self.work.host.action.variables)
 
     def redact(self, text: str) -> str:
         return redact(text, self._secrets)
@@ -42,7 +46,7 @@ class Log:
     def end(self, status: str, message: str = "", rc: int | None = None, stdout: str = "", stderr: str = "") -> None:
         seconds = round(time.monotonic() - self._started, 1)
         if message or stdout or stderr:  # An earlier task may have fetched a secret.
-            self._secrets |= _known_secrets.of(_registered.of_host(self.work.host.action))
+            self._learn_secrets(_registered.of_host(self.work.host.action))
         message, stdout, stderr = one_line(self.redact(message), 1000), self._end_of(stdout), self._end_of(stderr)
         self.outcomes.append(TaskOutcome(self.part, self.current, status, seconds, message, rc, stdout, stderr))
         tasks = self.work.report.tasks
@@ -68,6 +72,11 @@ class Log:
         said = one_line(" ".join(last_lines) if failed.rc and last_lines else " ".join([failed.message, *last_lines]))
         return FleetError(cause, "fix the task or the node, then run this again.", task_output=said)
 
+    def _learn_secrets(self, variables: Mapping[str, Any]) -> None:
+        action = self.work.host.action
+        behind = _known_secrets.behind_templates({**action.variables, **variables}, self.mentioned, action._templar)
+        self._secrets |= _known_secrets.of(variables) | behind
+
     def _end_of(self, output: str) -> str:
         """Programs print their error last."""
         lines = [line for line in self.redact(output).splitlines() if line.strip()]
@@ -78,7 +87,7 @@ class Log:
 log: Log
 
 
-def begin(work: StepContext, part: str) -> Log:
+def begin(work: StepContext, part: str, mentioned: Collection[str]) -> Log:
     global log
-    log = Log(work, part)
+    log = Log(work, part, mentioned)
     return log

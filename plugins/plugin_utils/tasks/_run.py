@@ -29,7 +29,7 @@ from ..maintenance._step import StepContext
 from ..node import _runner
 from ..node._discovery import POD_CONNECTION
 from ..node._live import Replaced, TakenOver
-from . import _outcomes
+from . import _inputs, _outcomes
 from ._file import TaskFile
 
 _CALLBACK = "gpufleet.ops._outcomes"
@@ -37,7 +37,8 @@ _CALLBACK = "gpufleet.ops._outcomes"
 
 def run(work: StepContext, file: TaskFile, part: str) -> Json:
     """Note each task's outcome in the report, and return the facts that are set. Raises when a task fails."""
-    action, log = work.host.action, _outcomes.begin(work, part)
+    action = work.host.action
+    log = _outcomes.begin(work, part, _inputs.words_in(action, file))
     variables, name = action._task.get_variable_manager(), action.variables["inventory_hostname"]
     _aim_at(work, variables, name)
     passwords = {"conn_pass": action._play_context.password, "become_pass": action._play_context.become_pass}
