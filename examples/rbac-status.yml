@@ -10,6 +10,10 @@ kind: ClusterRole
 metadata: { name: gpufleet-status }
 rules:
   - { apiGroups: [""], resources: [nodes], verbs: [list] }
+  # For the inventory plugin, which Ansible runs before any playbook. They let the holder read every pod's spec.
+  # You can leave these two out if status is always run with `-i localhost,`.
+  - { apiGroups: [""], resources: [pods], verbs: [list] }
+  - { apiGroups: [apps], resources: [daemonsets], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
