@@ -41,7 +41,7 @@ class ActionModule(FleetAction):
         status = _status.with_changes(status, cluster, ledger)
         if self.settings.change:
             asked_about = [node for node in nodes if named or _nodes.is_gpu_node(node)]
-            status = replace(status, change=_status.reach_of(self.settings.change, asked_about))
+            status = replace(status, change=_status.reach_of(self.settings.change, asked_about, cluster))
         show(f"\n{_words.text(status, self.client.access.name)}\n")
         if args["paused"] is not None and (named or self.settings.node_selector):
             show("A pause is for the whole cluster. Your selection only chose which nodes are listed above.\n")

@@ -38,8 +38,9 @@ NEW, OLD = (Probe(driver_version=version) for version in ("580.126.20", "570.1")
 
 @pytest.fixture(autouse=True)
 def tasks(monkeypatch):
-    monkeypatch.setattr(_file, "read_both", lambda *_: (_file.TaskFile(Path("tasks.yml"), FILE_DIGEST), None))
-    monkeypatch.setattr(Maintain, "digest", lambda self, action: action.asked)
+    monkeypatch.setattr(_file, "read_both", lambda action, _: (_file.TaskFile(Path(action.file), FILE_DIGEST), None))
+    monkeypatch.setattr(Maintain, "digest", lambda self, action: action.asked + action.inventory)
+    monkeypatch.setattr(Maintain, "common_digest", lambda self, action: action.asked, raising=False)
 
 
 def node(*stamps, name="gpu-1"):
@@ -53,9 +54,9 @@ def node(*stamps, name="gpu-1"):
 class Roll:
     """A run over all nodes of the cluster, planned. `asked` stands for the digest of its tasks and variables."""
 
-    def __init__(self, job, cluster, asked="bad", probe=None, record=None, **settings):
+    def __init__(self, job, cluster, asked="bad", probe=None, record=None, file="tasks.yml", inventory="", **settings):
         self.job, self.cluster = job(), cluster
-        self.action = SimpleNamespace(asked=asked, as_host=lambda host: self.action)
+        self.action = SimpleNamespace(asked=asked, file=file, inventory=inventory, as_host=lambda host: self.action)
         self.run = Run(uuid.uuid4().hex, job.name, False, 0, selection=["all:"])
         self.run.nodes = {name: name for name in cluster.nodes}
         self.context = RunContext(self.run, cluster, Settings(**settings), lambda subject: print, self.action)
@@ -99,7 +100,7 @@ def fleet(ledger=None):
 def status_of(cluster, change=""):
     nodes, ledger = list(cluster.nodes.values()), _ledger.read(cluster)
     status = _status.with_changes(_status.of(nodes, ledger, cluster.now(), False), nodes, ledger)
-    return text(replace(status, change=_status.reach_of(change, nodes) if change else None), "lab")
+    return text(replace(status, change=_status.reach_of(change, nodes, nodes) if change else None), "lab")
 
 
 @table(
@@ -221,11 +222,80 @@ def test_status_names_the_nodes_that_lack_a_change_until_they_have_it(killed):
     Roll(Maintain, cluster, "good", change="CHG-1").do("gpu-2", killed=killed)
 
     assert "missing on 2 of 3 nodes: gpu-1, gpu-3" in status_of(cluster)
-    assert "than the node that got it last: gpu-1" in status_of(cluster, "CHG-1")
+    assert "gpu-1 lacks it: it got older tasks or variables" in status_of(cluster, "CHG-1")
 
     Roll(Maintain, cluster, "good", change="CHG-1").do("gpu-1", "gpu-3", killed=killed)
 
     assert "NOT FINISHED" not in status_of(cluster)
+
+
+@pytest.mark.parametrize("change", ["FW", ""])
+@pytest.mark.parametrize("done", [NAMES, NAMES[:1]])
+def test_a_task_file_of_the_same_name_in_another_folder_leaves_an_unfinished_roll_in_status(change, done):
+    cluster = fleet()
+    Roll(Maintain, cluster, change="DRV", file="driver/main.yml").do("gpu-1")
+
+    Roll(Maintain, cluster, "firmware", change=change, file="fw/main.yml").do(*done)
+
+    assert "DRV (maintain main.yml): missing on 2 of 3 nodes: gpu-2, gpu-3" in status_of(cluster)
+
+
+@pytest.mark.parametrize("job", [Maintain, DrainReboot])
+def test_the_timer_of_a_finished_change_leaves_an_unfinished_roll_in_status(job):
+    cluster = fleet()
+    Roll(job, cluster, change="CHG-1").do(*NAMES)
+    Roll(job, cluster, change="CHG-2").do("gpu-1")
+
+    assert Roll(job, cluster, change="CHG-1").do().planned == []
+
+    assert "missing on 2 of 3 nodes: gpu-2, gpu-3" in status_of(cluster)
+
+
+@table(
+    "job, first, second",
+    {
+        "a rollback under a new name": (Maintain, {"change": "CHG-1"}, {"change": "CHG-2", "asked": "good"}),
+        "a corrected run without a name": (Maintain, {}, {"asked": "good"}),
+        "the nodes have the versions by now": (Maintain, {}, {"expect_driver": ["580"], "probe": NEW}),
+        "another reboot of all nodes": (DrainReboot, {"change": "CHG-1"}, {"change": "CHG-2"}),
+    },
+)
+def test_a_run_that_replaces_an_unfinished_roll_drops_its_note(job, first, second):
+    cluster = fleet()
+    Roll(job, cluster, **first).do("gpu-1")
+
+    later = Roll(job, cluster, **second)
+    later.do(*later.planned)
+
+    assert _ledger.read(cluster).rolls == {}
+
+
+@table(
+    "first, then, counted",
+    {
+        "an extra variable was rolled back": (NAMES, {"asked": "good"}, ["gpu-3"]),
+        "the rollback began on another node": (NAMES[:2], {"asked": "good"}, ["gpu-3"]),
+        "an inventory variable was rolled back": (NAMES, {"inventory": "good"}, ["gpu-3"]),
+        "the last node has inventory variables of its own": (NAMES[:2], {"inventory": "pool b"}, list(NAMES)),
+        "a second night": (NAMES[:2], {}, list(NAMES)),
+    },
+)
+def test_status_counts_only_the_nodes_with_the_newest_form_of_a_change(first, then, counted):
+    cluster = fleet()
+    Roll(Maintain, cluster, change="CHG-1").do(*first)
+    Roll(Maintain, cluster, change="CHG-1", **then).do("gpu-3")
+    nodes = list(cluster.nodes.values())
+
+    assert f"is on {len(counted)} of 3 nodes" in status_of(cluster, "CHG-1")
+    assert [name for each in nodes for name in _status.reach_of("CHG-1", [each], nodes).done] == counted
+
+
+def test_a_reboot_does_not_stand_for_the_tasks_of_a_change_of_the_same_name():
+    reboot = replace(REBOOT, name=BAD.name)
+    cluster = Leases([node(BAD, reboot), node(reboot, name="gpu-2")])
+
+    assert "is on 1 of 2 nodes.\n  gpu-2 lacks it" in status_of(cluster, BAD.name)
+    assert "is on 1 of 1 node" in status_of(Leases([node(reboot)]), BAD.name)
 
 
 def test_unfinished_rolls_over_the_largest_cluster_take_little_of_the_lease():

@@ -119,6 +119,13 @@ def test_the_digest_stays_with(project, other):
         "a glob": '- {copy: {src: "{{ item }}"}, with_fileglob: ["conf/*.j2"]}',
         "a glob that is no list": '- {copy: {src: "{{ item }}"}, with_fileglob: "conf/*.j2"}',
         "a filter": '- template: {src: "conf/{{ flavour | lower }}.j2"}',
+        "the keyword action": "- action: ansible.builtin.script conf/hgx.j2 --all",
+        "local_action": "- local_action: template src=conf/hgx.j2 dest=/tmp/x",
+        "action with a mapping": "- action: {module: copy, src: conf/hgx.j2}",
+        "action with args": "- {action: copy, args: {src: conf/hgx.j2}}",
+        "args inside action": "- action: {module: copy, args: {src: conf/hgx.j2}}",
+        "assemble": "- assemble: {src: conf, dest: /etc/x, remote_src: false}",
+        "an upload": "- uri: {src: conf/hgx.j2, url: https://bmc}",
         "a fact": '- template: {src: "conf/{{ ansible_board_name }}.j2"}',
         "a default": """- script: "{{ unset | default('conf/hgx.j2') }}" """,
         "a variable of the task": '- {script: "{{ own }}", vars: {own: conf/hgx.j2}}',
@@ -144,6 +151,20 @@ def test_a_path_on_the_node_does_not_stand_for_the_controllers_file(project, tmp
     _inputs._matches.cache_clear()
 
     assert _inputs.digest(*project(tasks=tasks), []) == without
+
+
+def test_assemble_reads_the_nodes_folder_by_default(project):
+    tasks = "- assemble: {src: conf, dest: /etc/x}"
+
+    assert _inputs.digest(*project(tasks=tasks), []) == _inputs.digest(*project("conf/hgx.j2", tasks=tasks), [])
+
+
+def test_the_common_digest_leaves_out_only_what_may_differ_between_nodes(project):
+    def common(**other):
+        return _inputs.common_digest(*project(**other), [])
+
+    assert common(inventory={"series": "6.11"}) == common() != common(extra={"driver_package": "good"})
+    assert common(tasks="- script: flash.sh") != common(tasks="- script: flash.sh", edited="flash.sh")
 
 
 BEFORE = {"stdout": "6.8.0-6"}

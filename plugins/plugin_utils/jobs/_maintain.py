@@ -47,16 +47,17 @@ class Maintain(NamedChange):
 
     def digest(self, action: Any) -> str:
         """The checks are no part of it, so that to correct a check repeats no node."""
-        settings = action.settings
-        tasks, _checks = _file.read_both(action, settings)
-        ours = [settings.expect_kernel, settings.expect_driver, settings.reboot == "always"]
-        return _inputs.digest(action, tasks, ours)
+        return _inputs.digest(action, *_asked(action))
+
+    def common_digest(self, action: Any) -> str:
+        return _inputs.common_digest(action, *_asked(action))
 
     def prepare(self, context: RunContext) -> None:
         settings = context.settings
         tasks, _checks = _file.read_both(context.action, settings)
         old_work = [tasks.digest, *settings.expect_kernel, *settings.expect_driver]
-        earlier = self.name_the_change(context, str(tasks), old_work, file=str(tasks))
+        earlier = self.name_the_change(context, tasks.source, old_work, file=str(tasks))
+        self.change = replace(self.change, source=tasks.source)
         unfinished = earlier.name or (self.old_key if self.old_list.done else "")
         if unfinished and not settings.change:
             context.run.warnings.append(
@@ -126,6 +127,13 @@ class Maintain(NamedChange):
     def _finish(self, work: StepContext) -> None:
         self.stamp_done(work)
         _registered.forget(work.node.object)
+
+
+def _asked(action: Any) -> tuple[_file.TaskFile, list[object]]:
+    """The task file, and those of our own settings that are part of the change."""
+    settings = action.settings
+    tasks, _checks = _file.read_both(action, settings)
+    return tasks, [settings.expect_kernel, settings.expect_driver, settings.reboot == "always"]
 
 
 def _reboot_if_due(work: StepContext) -> None:

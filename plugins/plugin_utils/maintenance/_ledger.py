@@ -182,9 +182,14 @@ def nodes_out(client: Client) -> dict[str, _record.Record]:
     return {name: record for name, record in records if record and record.holds_slot}
 
 
+def as_stored(client: Client) -> Ledger:
+    """Unlike `read`, this does not list the Nodes to restore a Lease that is missing."""
+    return _parse(client.get(_LEASE)) or Ledger()
+
+
 def recall(client: Client, name: str) -> Json | None:
     """What a job has kept under this name."""
-    return (_parse(client.get(_LEASE)) or Ledger()).rolls.get(name)
+    return as_stored(client).rolls.get(name)
 
 
 def remember(client: Client, name: str, entry: Json) -> None:

@@ -21,8 +21,8 @@ _MOST = 50
 # Of the stamps that no timer relies on: those that are not done, and those with a made-up name.
 _MOST_MINOR = 5
 _SHAPE = {
-    **dict.fromkeys(("name", "job", "state", "digest", "file", "machine"), str),
-    **{"at": int, "run_began": int, "made_up": bool},
+    **dict.fromkeys(("name", "job", "state", "digest", "common", "file", "source", "machine"), str),
+    **{"at": int, "run_began": int, "revised": int, "made_up": bool},
 }
 
 
@@ -41,6 +41,12 @@ class Stamp:
     run_began: int = 0
     # A hash. Another machine can inherit a Node with its annotations.
     machine: str = ""
+    # A hash of the task file's whole path.
+    source: str = ""
+    # Of the part of what was asked that is the same for every node.
+    common: str = ""
+    # When the last run began that gave this node the change again, with another digest.
+    revised: int = 0
     # Fields that a later release added to this version; written back as they came.
     other: Json = field(default_factory=dict)
 
@@ -74,7 +80,9 @@ def patch_with(node: Json, new: Stamp) -> Json:
         for old in read(node)
         if (old.job, old.name) != (new.job, new.name)
     ]
-    stamps.append(replace(new, machine=_machine(node)))
+    before = find(read(node), new.job, new.name) or Stamp()
+    revised = new.run_began if before.digest not in ("", new.digest) else before.revised
+    stamps.append(replace(new, machine=_machine(node), revised=revised))
     dropped = [stamp for stamp in stamps if stamp.made_up or stamp.state != DONE][:-_MOST_MINOR]
     kept = [stamp.as_dict() for stamp in stamps if stamp not in dropped][-_MOST:]
     text = json.dumps({"version": _record.VERSION, **_document(node), "changes": kept}, separators=(",", ":"))

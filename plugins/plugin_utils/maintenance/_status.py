@@ -41,7 +41,7 @@ class Reach:
     done: list[str] = field(default_factory=list)
     # By node, why it does not count as done. Empty for one that never got the change.
     lacking: dict[str, str] = field(default_factory=dict)
-    # Those of `done` that got other tasks or variables than the node that was done last.
+    # Those of `done` that got other inventory variables than the node that was done last.
     differing: list[str] = field(default_factory=list)
 
 
@@ -89,17 +89,34 @@ def with_changes(status: Status, cluster: Iterable[Json], ledger: Ledger) -> Sta
     return replace(status, unfinished=[note for note in notes if note.lacking], old_rolls=old)
 
 
-def reach_of(change: str, nodes: Iterable[Json]) -> Reach:
-    """This needs whole Nodes, since a stamp counts only for the machine that got it."""
+def reach_of(change: str, nodes: Iterable[Json], cluster: Iterable[Json]) -> Reach:
+    """Which of `nodes` have the change in the newest form that any node of the cluster got.
+
+    This needs whole Nodes, since a stamp counts only for the machine that got it.
+    """
+    named = []
+    for node in cluster:
+        with suppress(FleetError):  # A damaged list proves nothing.
+            named += [each for each in _stamps.stored_on(node) if each.name == change]
+    # Where both jobs have used the name, a reboot does not stand for the tasks.
+    named = [each for each in named if each.job == "maintain"] or named
+    newest = max(named, key=lambda stamp: stamp.at, default=_stamps.Stamp())
+    revised = max((each.revised for each in named), default=0)
+    # Inventory variables can give each node a digest of its own, so the newest form may have several.
+    current = {newest.digest} | {
+        each.digest for each in named if each.common and each.common == newest.common and each.run_began >= revised
+    }
     done, lacking = {}, {}
     for node in nodes:
         try:
-            own = next((each for each in reversed(_stamps.read(node)) if each.name == change), None)
+            own = _stamps.find(_stamps.read(node), newest.job, change)
         except FleetError:
             lacking[name_of(node)] = "its list of changes cannot be read"
             continue
-        if own and own.state == _stamps.DONE:
+        if own and own.state == _stamps.DONE and own.digest in current:
             done[name_of(node)] = own
+        elif own and own.state == _stamps.DONE:
+            lacking[name_of(node)] = "it got older tasks or variables"
         elif own:
             lacking[name_of(node)] = "not finished" if own.state == _stamps.BEGUN else "superseded by a later change"
         else:

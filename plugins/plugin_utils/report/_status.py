@@ -73,7 +73,7 @@ def _reach(change: Reach) -> Iterator[str]:
     yield f"Change {change.name} is on {len(change.done)} of {count(len(change.done) + len(change.lacking), 'node')}."
     yield from _limited([f"  {name} lacks it" + (f": {why}" if why else "") for name, why in change.lacking.items()])
     if change.differing:
-        yield f"  With other tasks or variables than the node that got it last: {some(change.differing)}"
+        yield f"  With other inventory variables than the node that got it last: {some(change.differing)}"
 
 
 def _node(node: Held) -> str:

@@ -30,6 +30,11 @@ class TaskFile:
     def __str__(self) -> str:
         return self.path.name
 
+    @property
+    def source(self) -> str:
+        """Tells this file from one of the same name in another folder."""
+        return hashlib.sha256(bytes(self.path.resolve())).hexdigest()[:12]
+
     def as_play(self, action: Any, timeout: int) -> Any:
         """A play for the job's task `action`. `timeout` is for each task that sets none of its own."""
         task, outer = action._task, action._task.get_play()

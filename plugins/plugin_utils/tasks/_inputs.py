@@ -42,7 +42,7 @@ _FILE_OPTIONS = {
     **dict.fromkeys(("import_tasks", "include_tasks"), ("", "file")),
     "include_vars": ("", "file", "dir"),
     "script": ("", "cmd"),
-    **dict.fromkeys(("copy", "template", "unarchive", "patch", "synchronize"), ("src",)),
+    **dict.fromkeys(("copy", "template", "unarchive", "patch", "synchronize", "assemble", "uri"), ("src",)),
 }
 _ROLE_FOLDERS = ("tasks", "handlers", "defaults", "vars", "files", "templates", "meta", "library")
 _YAML = (".yml", ".yaml", ".json")
@@ -57,6 +57,17 @@ def digest(action: Any, file: TaskFile, more: object) -> str:
         inputs = _Inputs(action, file, action._task.get_variable_manager().extra_vars)
     asked = json.dumps([inputs.values, inputs.environment, more], sort_keys=True)
     return _slow_hash(asked, " ".join(inputs.hashes.values()))
+
+
+def common_digest(action: Any, file: TaskFile, more: object) -> str:
+    """Like `digest`, but without inventory and play variables, and the files that those may choose."""
+    extra = action._task.get_variable_manager().extra_vars
+    with ANSIBLE:
+        values = _Inputs(action, file, extra).values
+    if values.keys() <= extra.keys():
+        return digest(action, file, more)
+    asked = json.dumps([{name: values[name] for name in values if name in extra}, more], sort_keys=True)
+    return _slow_hash(asked, file.digest)
 
 
 def words_in(action: Any, file: TaskFile) -> set[str]:
@@ -115,13 +126,13 @@ class _Inputs:
         return None
 
     def _add_task(self, task: Mapping[str, Any], folder: Path) -> None:
-        for key, given in task.items():
+        for key, given in (*task.items(), *_spelled_out(task)):
             action, options = key.rpartition(".")[2], {**_options(task.get("args")), **_options(given)}
             if action in ("import_role", "include_role"):
                 self._add_roles([options.get("name")], task)
             elif action == "dependencies" and folder.name == "meta" and isinstance(given, list):
                 self._add_roles([each if isinstance(each, str) else _role_in(each) for each in given], task)
-            elif str(options.get("remote_src")).lower() not in ("true", "yes") and options.get("mode") != "pull":
+            elif not _reads_the_node(action, options):
                 for name in filter(None, map(options.get, _FILE_OPTIONS.get(action, ()))):
                     self._add_named(str(name), folder, task, is_command=action == "script")
 
@@ -242,6 +253,20 @@ def _options(given: Any) -> dict[str, Any]:
         return given if isinstance(given, dict) else {}
     pairs = re.findall(r"""(?:^|\s)(\w+)=((?:\{\{.*?\}\}|"[^"]*"|'[^']*'|\S)+)""", given)
     return {"": given, **{name: value.strip("'\"") for name, value in pairs}}
+
+
+def _spelled_out(task: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The action and its options, where the task gives them under `action` or `local_action`."""
+    for given in filter(None, map(task.get, ("action", "local_action"))):
+        more = given if isinstance(given, dict) else {"module": given}
+        name, *free_form = str(more.get("module")).split(None, 1) or [""]
+        yield name, {**_options("".join(free_form)), **more, **_options(more.get("args"))}
+
+
+def _reads_the_node(action: str, options: Mapping[str, Any]) -> bool:
+    """Whether `src` is a path on the node. Only assemble takes it so by default."""
+    is_remote = str(options.get("remote_src", action == "assemble")).lower() in ("true", "yes")
+    return is_remote or options.get("mode") == "pull"
 
 
 def _loop_of(task: Mapping[str, Any]) -> Any:

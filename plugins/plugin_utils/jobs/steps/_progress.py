@@ -29,7 +29,7 @@ class NamedChange(Job):
 
     # What this run stamps on a node, less what differs between nodes.
     change: Stamp = field(default_factory=Stamp)
-    # The keys in the Lease of this roll's note, and of the list that an earlier release kept for the same command.
+    # How the key of this roll's note in the Lease begins, and the key of an earlier release's list for this command.
     key: str = ""
     old_key: str = ""
     old_list: OldList = field(default_factory=OldList)
@@ -37,6 +37,10 @@ class NamedChange(Job):
     def digest(self, action: Any) -> str:
         """Of what is asked for the host of this action."""
         raise NotImplementedError
+
+    def common_digest(self, action: Any) -> str:
+        """Of the part of it that is the same for every host. Empty where the digest itself is."""
+        return ""
 
     def decide_anew(self, snapshot: NodeSnapshot, stamps: list[Stamp]) -> Decision:
         """For a node that is not known to have the change."""
@@ -55,7 +59,7 @@ class NamedChange(Job):
         self.old_key = _unfinished.old_key_for(self.name, run.selection, old_work)
         ledger = _ledger.read(context.client)
         self.old_list = _unfinished.old_lists(ledger).get(self.old_key, OldList())
-        return _unfinished.notes(ledger).get(self.key, Unfinished())
+        return _unfinished.latest(ledger, self.key)
 
     def carry_on_within_window(self, context: RunContext, earlier: Unfinished) -> None:
         """Take over the name of an unfinished roll, unless it did its last node too long ago."""
@@ -136,6 +140,7 @@ class NamedChange(Job):
 
     def _stamp(self, work: StepContext, state: str) -> None:
         stamp = replace(self.change, state=state, at=int(work.node.client.now()), digest=self.digest(work.host.action))
+        stamp = replace(stamp, common=self.common_digest(work.host.action))
         work.node.update(lambda node, record: _stamps.patch_with(node, stamp))
 
     def _times_of(self, context: RunContext, name: str) -> list[int]:
@@ -154,7 +159,8 @@ class NamedChange(Job):
         lacking = {each.name for each in run.reports.values() if each.status not in (_model.DONE, _model.UNCHANGED)}
         if run.change or not lacking:
             in_order = [name for name in dict.fromkeys([*run.queue.order, *run.nodes.values()]) if name in lacking]
-            _unfinished.write(context.client, self.key, self.change, len(run.nodes), in_order)
+            takes_all = run.confirmed and all(each.status != _model.UNCHANGED for each in run.reports.values())
+            _unfinished.write(context.client, self.key, self.change, len(run.nodes), in_order, takes_all)
 
     def _from_old_list(self, node: str, stamps: list[Stamp], action: Any) -> list[Stamp]:
         """The stamp that stands for the node's place in the old list, unless the node has a newer one.
