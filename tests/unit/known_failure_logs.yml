@@ -107,6 +107,9 @@ gke-driver-download: 'E0312 10:00:00.000001    2810 install.go:457] failed to do
 gke-driver-not-installed: |
   GPU driver auto installation is disabled.
   Waiting for GPU driver libraries to be available.
+driver-preinstalled:
+  of: driver
+  log: NVIDIA GPU driver is already pre-installed on the node, will not proceed with the containerized driver installation.
 waiting-for-mofed: 'time=2027-01-02T03:04:05Z level=info msg=Waiting for MOFED to be installed...'
 eviction-refused: |
   level=error msg=Cannot delete all GPU pods
@@ -143,6 +146,7 @@ device-rules-denied: 'nvidia-container-cli: mount error: failed to add device ru
 cgroup-v2: 'stderr: nvidia-container-cli.real: container error: cgroup subsystem devices not found: unknown'
 ldconfig: 'stderr: nvidia-container-cli: ldcache error: process /sbin/ldconfig.real failed with error code: 1: unknown'
 driver-files-injected-twice: 'nvidia-container-cli: mount error: file creation failed: /run/containerd/9f/rootfs/usr/bin/nvidia-smi: file exists: unknown'
+device-file-missing: 'error gathering device information while adding custom device "/dev/nvidia0": lstat /dev/nvidia0: no such file or directory'
 gpu-unknown-to-runtime: 'stderr: nvidia-container-cli.real: device error: MIG-0f0e0d0c-1111-2222-3333-444455556666: unknown device: unknown'
 driver-too-old-for-image: 'nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.6, please update your driver to a newer version'
 driver-libraries-missing: 'nvidia-container-cli.real: initialization error: load library failed: libnvidia-ml.so.1: cannot open shared object file'

@@ -411,6 +411,13 @@ def test_workloads_that_the_toolkit_cannot_start_are_named_and_repair_keeps_off(
     assert diagnosis.remedy == "none"
 
 
+def test_a_pod_that_asks_for_gpus_only_by_variable_is_named_too():
+    item = workload(message="nvidia-container-cli: initialization error: nvml error: driver not loaded")
+    del item["spec"]["containers"][0]["resources"]
+    (finding,) = _diagnosis.diagnose(node(), [_pods.parse(each) for each in (*SERVING, item)], probe()).findings
+    assert finding.remedy == "none" and "ml/train" in finding.summary and "driver not loaded" in finding.summary
+
+
 @pytest.mark.parametrize(
     "state",
     [{"message": NO_HOOK, "ended": "Error"}, {"message": 'exec: "trian": not found'}, {"state": "Ready"}],

@@ -17,7 +17,7 @@ _TOOLKIT = "The container toolkit and libnvidia-container"
 
 def cannot_start(node: Json, pods: list[Pod], probe: Probe | None) -> Finding | None:
     """This calls for no remedy, because a workload's own image can cause the same errors on a sound node."""
-    refused = [pod for pod in pods if pod.requests_gpu and not pod.operators_own and _toolkit_refuses(pod)]
+    refused = [pod for pod in pods if not pod.operators_own and _toolkit_refuses(pod)]
     if not refused:
         return None
     said = explain(node, refused[0], probe, Account())
@@ -31,4 +31,8 @@ def _toolkit_refuses(pod: Pod) -> bool:
     if not (pod.live and pod.stall) or pod.stall.has_run:
         return False
     match = recognize(pod, Account())
-    return match is not None and match.failure.component == _TOOLKIT
+    if match is None:
+        return False
+    # A pod that requests no GPU can still ask the toolkit for one, with NVIDIA_VISIBLE_DEVICES.
+    by_variable = "nvidia-container-cli" in match.line and not pod.daemon_set
+    return by_variable or (pod.requests_gpu and match.failure.component == _TOOLKIT)

@@ -314,6 +314,15 @@ failures:
       - GoogleCloudPlatform/container-engine-accelerators#407
       - NVIDIA/cloud-native-docs:gpu-operator/google-gke.rst
 
+  - name: driver-preinstalled
+    messages: ["already pre-installed on the node, will not proceed"]
+    only: [driver]
+    cause: The host has a driver of its own, so the operator's driver pod will never start.
+    fix: >-
+      Set the label nvidia.com/gpu.deploy.driver=false on {node}. If every node has its own driver, set the Helm value
+      driver.enabled=false.
+    sources: [NVIDIA/gpu-operator#381]
+
   - name: waiting-for-mofed
     messages: [Waiting for MOFED to be installed..., waiting for mellanox ofed and nvidia drivers]
     last_words: true

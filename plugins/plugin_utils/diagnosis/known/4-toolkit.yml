@@ -202,6 +202,14 @@ failures:
       libnvidia-container.
     sources: [NVIDIA/nvidia-docker#825, awslabs/amazon-eks-ami#2165]
 
+  - name: device-file-missing
+    messages: ["adding custom device .../dev/nvidia...no such file"]
+    cause: The runtime is to give the container one of NVIDIA's device files, and the host lacks that file.
+    fix: >-
+      Run `nvidia-smi` and `nvidia-modprobe -u -c 0` as root on {node}, which make the files. Have that done at every
+      boot, before the kubelet starts.
+    sources: [k8sp/sextant#397]
+
   - name: gpu-unknown-to-runtime
     messages: ["device error: ...unknown device"]
     unless: [no-gpu-has-]
