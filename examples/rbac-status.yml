@@ -1,5 +1,6 @@
 ---
 # All that the playbook status needs. Add your own users or groups to the subjects of both bindings.
+# It may not read pods, which the inventory plugin needs. So run status with `-i localhost,`, or ignore its warning.
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: gpufleet-status, namespace: gpufleet }
@@ -10,10 +11,6 @@ kind: ClusterRole
 metadata: { name: gpufleet-status }
 rules:
   - { apiGroups: [""], resources: [nodes], verbs: [list] }
-  # For the inventory plugin, which Ansible runs before any playbook. They let the holder read every pod's spec.
-  # You can leave these two out if status is always run with `-i localhost,`.
-  - { apiGroups: [""], resources: [pods], verbs: [list] }
-  - { apiGroups: [apps], resources: [daemonsets], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -8,7 +8,6 @@ breaking_changes:
   - drain_reboot - without ``gpufleet_change`` it carries on an unfinished roll only if ``gpufleet_reason`` is the same too. Keep the reason, or name the change.
   - pause - it also holds up the rerun of a failed or interrupted node, and ``node_reboot`` on a node that the play has not taken out. Run ``unpause`` first.
 bugfixes:
-  - status - ``examples/rbac-status.yml`` now also lets the inventory plugin list pods and DaemonSets. Apply it again to end the warning that no GPU nodes were listed.
   - maintain - a corrected variable or included file is applied, also on a node whose check had failed.
   - maintain - after a kill, the checks still see what the tasks registered.
   - maintain - a module of this collection that fails inside the task file no longer gives the run's slot away.

@@ -40,7 +40,7 @@ def test_jobs_whose_folder_vanishes(start_lab, tmp_path):
     bundle = awx.launch("gpufleet support_bundle", {"gpufleet_nodes": "gpu-1"})
     assert bundle.wait() == "successful", bundle.download
     (archive,) = tmp_path.glob("volume/evidence/*.tar.gz")
-    assert f"Saved {archive}" in bundle.download and bundle.artifacts["gpufleet_report"]["files"]["lasting"]
+    assert f"Saved {archive}" in bundle.download and bundle.artifacts["gpufleet_report"]["files_are_kept"]
 
     # More than one Secret holds, in a namespace that goes.
     data = {"ca.pem": base64.b64encode(random.Random(1).randbytes(600_000)).decode()}
@@ -55,7 +55,7 @@ def test_jobs_whose_folder_vanishes(start_lab, tmp_path):
     assert not lab.api.get("Namespace", "gpu-operator") and len(lab.api.list("Secret", "gpufleet")) == 2
     for job in (refused, repair, cleanup):
         assert "gpufleet-reports" not in job.download
-        assert job.artifacts["gpufleet_report"]["files"]["lasting"] is False
+        assert job.artifacts["gpufleet_report"]["files_are_kept"] is False
     assert "hunter2" not in cleanup.download + json.dumps(cleanup.artifacts)
     (command,) = re.findall(r"kubectl .* && sh \S+install\.sh", cleanup.output)
     assert cleanup.artifacts["gpufleet_report"]["operator"]["reinstall"]["commands"] == [command]

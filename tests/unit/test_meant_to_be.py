@@ -121,6 +121,13 @@ OURS = noted(node(), _mig_note.MIG_LAYOUT, layout={"3g.20gb": 2})
             "unknown",
             "mig_unchecked",
         ),
+        "a layout that the manager lacks": (
+            node({**MANAGED, MIG: "typo"}),
+            a100s(instances=SEVEN),
+            Evidence(deployed=Deployed([MANAGER], manager=Manager("ns/layouts", {"ours": []}))),
+            "unhealthy",
+            "mig_not_applied",
+        ),
         "the layout that we made": (OURS, a100s(instances={"3g.20gb": 2}), None, "healthy", None),
         "a reboot has emptied it": (OURS, a100s(EMPTY_MIG, mig="enabled"), None, "unhealthy", "mig_layout_lost"),
         "a reboot has turned MIG off": (OURS, a100s(), None, "unhealthy", "mig_layout_lost"),

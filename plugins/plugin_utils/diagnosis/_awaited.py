@@ -60,4 +60,5 @@ def _layout_lacks(work: StepContext, deployed: _deployed.Deployed) -> str | None
         return "nvidia-smi to answer"
     if differs is None or (differs.code == "mig_unchecked" and is_new):
         return None
-    return f"its MIG layout. {differs.summary.rstrip('.')}"
+    awaited = f"mig-manager to take up {MIG_CONFIG}={layout}" if is_managed and not is_new else "its MIG layout"
+    return f"{awaited}. {differs.summary.rstrip('.')}"

@@ -41,7 +41,9 @@ def find(node: Json, pods: list[Pod], probe: Probe, deployed: Deployed) -> Findi
         # NVIDIA's own names turn MIG on for every GPU that has it, whatever else they do.
         is_off = label.startswith("all-") and all(gpu.mig_current == "disabled" for gpu in capable)
         manager_runs = any(pod.operand == MIG_MANAGER and pod.ready for pod in pods)
-        if manager_runs and labels_of(node).get(_nodes.MIG_STATE) == "success" and not is_off:
+        manager = deployed.manager
+        is_unknown = bool(manager and manager.config_map and label not in manager.layouts)
+        if manager_runs and labels_of(node).get(_nodes.MIG_STATE) == "success" and not (is_off or is_unknown):
             # A missing right can be granted. For a GPU whose profiles are not known here, the manager's word must do.
             remedy = "manual" if deployed.manager_unread else "none"
             return Finding("mig_unchecked", remedy, f"Its GPUs were not compared with {asked}. {error.cause}")

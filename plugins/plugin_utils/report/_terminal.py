@@ -88,7 +88,7 @@ def confirm_flag(name: str) -> str:
 
 
 def _where_the_report_is(report: Json) -> str:
-    if report["files"].get("lasting", True):
+    if report.get("files_are_kept", True):
         return f"Report: {report['files']['html']} (and .json)"
     return "Report: this job's artifact gpufleet_report. AWX deletes the report's files when the job ends."
 

@@ -123,7 +123,8 @@ def compile_report(run: Run, job: Job, settings: Settings) -> Json:
         "warnings": run.warnings,
         "operator_removed": gone if job.removes_operator else None,
         "operator": operator and {**_serial.dump(operator), "planned": not run.confirmed},
-        "files": {"json": f"{base}.json", "html": f"{base}.html", "lasting": _lasting.outlives_job(run.report_dir)},
+        "files": {"json": f"{base}.json", "html": f"{base}.html"},
+        "files_are_kept": _lasting.outlives_job(run.report_dir),
         "nodes": _serial.dump(reports),
     }
     return dict(redact_data(as_advised(report)))
