@@ -12,4 +12,4 @@ bugfixes:
   - cleanup - the saved reinstall keeps the edits that were made outside Helm to the ClusterPolicy, NVIDIADrivers and GPUCluster, the ConfigMaps that they name, and the labels of the operator's namespace.
   - cleanup - the operator's Helm values are no longer lost with an AWX job's folder. A removal that 0.2.0 left unfinished moves its folder into the Secret when you run it again on the same machine.
   - gpu_operands, repair - stopping or restarting the toolkit no longer costs a host its own ``nvidia`` runtime, which on EKS's AL2023 image is the only one.
-  - Under AWX, no job names a report, an evidence file or a support bundle as saved when AWX will delete it. The report has the new field ``files.lasting``.
+  - Under AWX, no job names a report, an evidence file or a support bundle as saved when AWX will delete it. The report has the new field ``files_are_kept``.

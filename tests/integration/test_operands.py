@@ -217,7 +217,11 @@ def test_every_kind_of_gpu_workload_and_exact_labels(start_lab):
 
     started = run(lab, "start", "all", gpu_timeout=60)
 
-    assert started.rc == 0, started.output
+    # Two of them are back with the fault that they had before the stop.
+    causes = [
+        (reports(started)[name]["status"], (reports(started)[name]["cause"] or {}).get("code")) for name in stoppable
+    ]
+    assert causes == [("unhealthy", "operands_paused"), ("done", None), ("unhealthy", "labels_missing")], started.output
     assert {node.name: deploy_labels(lab, node.name) for node in nodes} == before
     assert [lab.allocatable(name) for name in stoppable] == [4, 1, 1]
     assert not any(evicted(lab, name) for name in stoppable)

@@ -14,9 +14,10 @@ from ...controller._commands import command, find_the_cause
 from ...diagnosis import _diagnosis, _evidence, _intended, _verdict
 from ...diagnosis._diagnosis import Diagnosis
 from ...drain import _drain
-from ...gpu import _compute, _deployed, _readiness
+from ...gpu import _compute, _deployed, _operands, _readiness
 from ...kube._objects import Json
 from ...maintenance import _faults
+from ...maintenance._record import Record
 from ...maintenance._step import StepContext
 from ...node import _nodes
 from ...node._live import Replaced, TakenOver
@@ -35,7 +36,7 @@ def note_baseline(work: StepContext) -> None:
         findings = examine(work, expectations=False).findings
         hardware = work.seen.hardware if work.seen else None
     shown = [each for each in findings if each.remedy != "none" or each.consequence_of]
-    faults = sorted({_key(each) for each in shown if each.code not in _JUDGED_ANEW})
+    faults = sorted({_key(each) for each in shown if each.code not in _JUDGED_ANEW} | _hidden_by_parking(work.record))
     before: Json = {"faults": faults if hardware else ["not_probed"]}
     if hardware:
         before["hardware"] = {name: n for name in _intended.COUNTED if (n := getattr(hardware, name)) is not None}
@@ -44,6 +45,15 @@ def note_baseline(work: StepContext) -> None:
         outcome = _compute.run(work.node, work.host, work.settings, drained=False, patient=False)
         before.update(compute_test=outcome.status, cuda_unusable=outcome.fails_everywhere)
     work.node.note(before=before)
+
+
+def _hidden_by_parking(record: Record) -> set[str]:
+    """The faults that a node had before its operands were stopped. They show again only once those run."""
+    had = {
+        "labels_missing": record.expected.get("unlabelled"),
+        "operands_paused": _operands.unpaused(record.labels_before),
+    }
+    return {code for code, sign in had.items() if sign}
 
 
 def verify_gpus(work: StepContext) -> None:
