@@ -194,7 +194,13 @@ def test_with_no_gpu_node_it_removes_the_operator_and_with_no_operator_it_does_n
     assert (traces_of_the_operator(lab), result.report["nodes"]) == ([], [])
 
     lab.add_node(gpu_node("gpu-own", "eks", driver="host"), gpu_node("gpu-blank", "eks"))
-    lab.wait_until(lambda: not any(node["spec"].get("taints") for node in lab.api.list("Node")), "the new nodes")
+
+    def is_settled(node):
+        """Kubernetes's controllers each write to a new Node in their own time."""
+        marks = {**node["metadata"]["labels"], **node["metadata"].get("annotations", {})}
+        return not node["spec"].get("taints") and "beta.kubernetes.io/os" in marks
+
+    lab.wait_until(lambda: all(map(is_settled, lab.api.list("Node"))), "the new nodes")
     before = snapshot(lab)
     result = lab.play("cleanup.yml")
 

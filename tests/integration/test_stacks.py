@@ -107,7 +107,9 @@ def test_a_driver_upgrade_that_has_failed_on_some_nodes_and_is_queued_on_others(
     rebooted, nodes = run(lab, "drain_reboot", "b-failed,d-rebooted")
     stopped, _ = run(lab, "stop_operands", "e-parked")
 
-    assert (rebooted.rc, stopped.rc) == (0, 0), rebooted.output + stopped.output
+    assert (rebooted.rc, stopped.rc) == (2, 0), rebooted.output + stopped.output
+    assert [nodes[name]["status"] for name in ("b-failed", "d-rebooted")] == ["unhealthy", "done"]
+    assert "NOT FINISHED" not in rebooted.output, "a reboot does not mend the upgrade, but both nodes have had theirs"
     assert not lab.log.find("upgrade")
     assert driver("d-rebooted") == old
     assert "590.44.01" in " ".join(nodes["d-rebooted"]["warnings"])
@@ -131,5 +133,6 @@ def test_a_driver_upgrade_that_has_failed_on_some_nodes_and_is_queued_on_others(
     assert len(lab.log.find("upgrade", node="d-rebooted")) == upgraded  # Though the failed nodes no longer stall it.
     assert set(nodes) == {*failed, *queued}
     assert lab.cordoned() == {"c-cordoned"}
-    assert traces(lab) == {"a-repaired nvidia record"}  # Its repair history, which outlives the operator.
+    # A repair history and the stamps of a change outlive the operator.
+    assert traces(lab) == {f"{name} nvidia record" for name in ("a-repaired", "b-failed", "d-rebooted")}
     assert lab.log.reboots() == {"b-failed": 1, "d-rebooted": 1}

@@ -78,7 +78,7 @@ class Roll:
             self.cluster.update(f"/nodes/{name}", lambda item: change(item, None))
 
         live = SimpleNamespace(client=self.cluster, object=self.cluster.nodes[name], update=update)
-        return SimpleNamespace(node=live, host=self.host, shortfall=None)
+        return SimpleNamespace(node=live, host=self.host)
 
     def do(self, *names, killed=False):
         self.run.confirmed = True

@@ -22,6 +22,7 @@ _LOOK_EVERY = 3
 def checker(work: StepContext, with_mig: bool) -> Callable[[], str | None]:
     """A function that names how the node still differs from what it is meant to be. It raises where no wait helps."""
     node, look_at, differs = work.node, 0.0, None
+    first_state = node.labels.get(MIG_STATE, "")
 
     def pending() -> str | None:
         nonlocal look_at, differs
@@ -34,18 +35,18 @@ def checker(work: StepContext, with_mig: bool) -> Callable[[], str | None]:
             differs = (
                 f"its driver upgrade. {driver.summary.rstrip('.')}" if driver and driver.remedy != "none" else None
             )
-            differs = differs or (_layout_lacks(work, deployed) if with_mig else None)
+            differs = differs or (_layout_lacks(work, deployed, first_state) if with_mig else None)
             look_at = time.monotonic() + _LOOK_EVERY
         return differs
 
     return pending
 
 
-def _layout_lacks(work: StepContext, deployed: _deployed.Deployed) -> str | None:
+def _layout_lacks(work: StepContext, deployed: _deployed.Deployed, first_state: str) -> str | None:
     node = work.node
     current, is_managed = node.refresh(), deployed.has_manager(node.object)
     layout, state = (labels_of(current).get(key, "") for key in (MIG_CONFIG, MIG_STATE))
-    is_new = is_managed and _mig_manager.state_is_current(current, _mig_manager.pod_on(node))
+    is_new = is_managed and (state != first_state or _mig_manager.state_is_current(current, _mig_manager.pod_on(node)))
     if is_managed and layout and state != "success":
         waiting = f"mig-manager to take up {MIG_CONFIG}={layout}"
         return _mig_manager.answer(node) if is_new else waiting

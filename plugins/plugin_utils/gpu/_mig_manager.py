@@ -68,7 +68,7 @@ def state_is_current(node: Json, manager: Pod | None) -> bool:
     """
     asked, answered = _writer(node, MIG_CONFIG), _writer(node, MIG_STATE)
     since = 0.0 if asked.get("manager") in _LEAVE_NO_OLD_STATE else epoch(asked.get("time"))
-    is_later = asked != answered and epoch(answered.get("time")) > since
+    is_later = asked != answered and epoch(answered.get("time")) >= since
     return bool(
         manager and manager.ready and (is_later or not since) and epoch(answered.get("time")) >= manager.started
     )

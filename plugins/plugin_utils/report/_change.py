@@ -11,6 +11,9 @@ from ..controller._text import count
 from ..kube._objects import Json
 from . import _model
 
+# In a roll, an unhealthy node has got the change or needed nothing, and has a fault that it had before.
+HAS_THE_CHANGE = (_model.DONE, _model.UNCHANGED, _model.UNHEALTHY)
+
 
 def same_command(change: str) -> str:
     """The command itself is not repeated, since the user's own variables may be secrets."""
@@ -27,7 +30,7 @@ def unfinished(report: Json) -> str:
     if _model.PLANNED in report["counts"] and not report["changed"]:
         return ""
     if change:
-        lacking = sum(node["status"] not in (_model.DONE, _model.UNCHANGED) for node in nodes)
+        lacking = sum(node["status"] not in HAS_THE_CHANGE for node in nodes)
         text = f"Change {change} is NOT FINISHED: it is missing on {lacking} of {count(len(nodes), 'node')}."
         return f"{text} {how_to_carry_on(change)}" if lacking else ""
     left = report["counts"].get(_model.LEFT)

@@ -117,9 +117,11 @@ class NamedChange(Job):
         self._stamp(work, BEGUN)
 
     def stamp_done(self, work: StepContext) -> None:
-        """The last step. It comes before the node's record goes, so that a rerun finds one of the two."""
-        if not work.shortfall:
-            self._stamp(work, DONE)
+        """The last step. It comes before the node's record goes, so that a rerun finds one of the two.
+
+        A node that returns with an old fault has the change too. Without a stamp, a timer would drain it every night.
+        """
+        self._stamp(work, DONE)
 
     def close(self, context: RunContext) -> None:
         if context.run.confirmed or not context.run.errors:
@@ -156,7 +158,7 @@ class NamedChange(Job):
         """Note in the Lease which nodes still lack the change. A run that has started nothing leaves no new note."""
         run = context.run
         self._move_old_list(context)
-        lacking = {each.name for each in run.reports.values() if each.status not in (_model.DONE, _model.UNCHANGED)}
+        lacking = {each.name for each in run.reports.values() if each.status not in _change.HAS_THE_CHANGE}
         if run.change or not lacking:
             in_order = [name for name in dict.fromkeys([*run.queue.order, *run.nodes.values()]) if name in lacking]
             takes_all = run.confirmed and all(each.status != _model.UNCHANGED for each in run.reports.values())
