@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.ops.plugins.module_utils.findings._finding import Finding
@@ -17,9 +18,12 @@ from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._job import Deci
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._release import Release
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs._repair import Repair
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.repair import _ladder
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.jobs.steps import _gate
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.kube._objects import timestamp
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance import _capacity, _faults, _mig_note, _obstacles
 from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._faults import ProvedFault
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.maintenance._step import StepContext
+from ansible_collections.gpufleet.ops.plugins.plugin_utils.report._model import NodeReport
 from deciding import table
 from diagnosing import DEPLOY, EMPTY_MIG, GPU, LOST, MIG, NOW, OTHER, STACK, decide, node, operand, probe
 from plain_objects import daemon_set
@@ -309,3 +313,13 @@ def test_when_mig_managers_state_answers_the_label(asker, asked, answered, start
     entries = [entry(asker, MIG, asked), entry("nvidia-mig-manager", MIG + ".state", answered)]
     manager = started and operand("mig-manager", started=1000 - started)
     assert _mig_manager.state_is_current({"metadata": {"managedFields": entries}}, manager) == current
+
+
+@pytest.mark.parametrize(("finding", "is_told"), [(LOST, True), (EMPTY_MIG, False)])
+def test_parking_a_node_is_not_done_while_its_hardware_is_faulty(finding, is_told):
+    report = NodeReport("gpu-1", "gpu-1", findings=[finding])
+    work = StepContext(SimpleNamespace(name="gpu-1"), None, None, report)
+
+    _gate.tell_lasting_fault(work)
+
+    assert bool(work.shortfall and "repair" in work.shortfall.next_step) == is_told
