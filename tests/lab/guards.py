@@ -114,7 +114,7 @@ GUARDS = [
         4,
         "a GPU that fails the compute test keeps its node out",
         "jobs/steps/_gate.py",
-        {"raise failure": "pass"},
+        {"raise failure": "pass", "_compute.note(node, outcome)": "pass"},
         ("test_verify.py", "test_a_gpu_that_fails"),
         'assert lab.cordoned() == {"wrong"}',
     ),
