@@ -41,10 +41,13 @@ def read(client: Client) -> list[Daemon]:
 
 def parse(item: Json) -> Daemon | None:
     """None for a DaemonSet that is no part of the GPU stack, or is being deleted."""
-    pod, spec = _pods.of_daemon_set(item), item["spec"]["template"]["spec"]
-    operators = is_operators(item)
-    if is_terminating(item) or not (operators or pod.device_plugin or pod.dra_drivers):
-        return None
+    daemon = of(item)
+    is_of_the_stack = daemon.operators or daemon.pod.device_plugin or daemon.pod.dra_drivers
+    return daemon if is_of_the_stack and not is_terminating(item) else None
+
+
+def of(item: Json) -> Daemon:
+    pod, spec, operators = _pods.of_daemon_set(item), item["spec"]["template"]["spec"], is_operators(item)
     return Daemon(pod, operators, spec.get("nodeSelector") or {}, terms_of(spec), spec.get("tolerations") or [])
 
 

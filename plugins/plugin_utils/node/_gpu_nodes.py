@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from ..gpu import _daemons
+from ..gpu._daemons import Daemon
 from ..kube._client import Client
 from ..kube._objects import Json, labels_of, name_of
-from . import _nodes, _pods, _providers
+from . import _nodes, _providers
+from ._pods import Pod
 
 LOOKED_FOR = (
     "nvidia.com resources, the GPU Operator's and NFD's labels, the clouds' GPU labels and machine types, the taint "
@@ -30,32 +31,6 @@ _GENERAL_LABEL = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Placement:
-    """Where a DaemonSet of NVIDIA's software runs."""
-
-    node_selector: dict[str, str]
-    terms: list[Json]
-    tolerations: list[Json]
-
-    def runs_on(self, node: Json) -> bool:
-        return (
-            self.node_selector.items() <= labels_of(node).items()
-            and (not self.terms or _nodes.is_selected(node, self.terms))
-            and _nodes.suits_daemon(node, self.tolerations)
-        )
-
-    def is_aimed_at(self, node: Json) -> bool:
-        if not self.runs_on(node):
-            return False
-        terms = [term for term in self.terms if _nodes.is_selected(node, [term])]
-        rules = [
-            each for term in terms for part in ("matchExpressions", "matchFields") for each in term.get(part) or []
-        ]
-        keys = [*self.node_selector, *(each["key"] for each in rules if each["operator"] in ("In", "Exists"))]
-        return not all(map(_GENERAL_LABEL.fullmatch, keys))
-
-
 def among(client: Client, nodes: Iterable[Json]) -> set[str]:
     """The names of the GPU nodes among these. It costs at most one list of the DaemonSets."""
     found, unsure = set(), []
@@ -64,15 +39,15 @@ def among(client: Client, nodes: Iterable[Json]) -> set[str]:
             found.add(name_of(node))
         elif _may_have_gpus(node):
             unsure.append(node)
-    placements = _placements(client) if unsure else []
-    aimed_at = (node for node in unsure if _is_tainted(node) or any(each.is_aimed_at(node) for each in placements))
+    daemons = _nvidias_daemons(client) if unsure else []
+    aimed_at = (node for node in unsure if _is_tainted(node) or any(_is_aimed_at(each, node) for each in daemons))
     return found | set(map(name_of, aimed_at))
 
 
 def candidates(client: Client, nodes: Iterable[Json]) -> list[str]:
     """The nodes that get NVIDIA's pods for any reason, and may have GPUs."""
-    placements = _placements(client)
-    return [name_of(node) for node in nodes if _may_have_gpus(node) and any(each.runs_on(node) for each in placements)]
+    daemons = _nvidias_daemons(client)
+    return [name_of(node) for node in nodes if _may_have_gpus(node) and any(each.belongs_on(node) for each in daemons)]
 
 
 def _may_have_gpus(node: Json) -> bool:
@@ -83,12 +58,18 @@ def _is_tainted(node: Json) -> bool:
     return any(taint["key"] == "nvidia.com/gpu" for taint in node["spec"].get("taints") or [])
 
 
-def _placements(client: Client) -> list[_Placement]:
-    return [each for each in client.listing(_daemons.DAEMON_SETS, _placement)[0] if each]
+def _is_aimed_at(daemon: Daemon, node: Json) -> bool:
+    if not daemon.belongs_on(node):
+        return False
+    terms = [term for term in daemon.terms if _nodes.is_selected(node, [term])]
+    rules = [each for term in terms for part in ("matchExpressions", "matchFields") for each in term.get(part) or []]
+    keys = [*daemon.node_selector, *(each["key"] for each in rules if each["operator"] in ("In", "Exists"))]
+    return not all(map(_GENERAL_LABEL.fullmatch, keys))
 
 
-def _placement(item: Json) -> _Placement | None:
-    pod, spec = _pods.of_daemon_set(item), item["spec"]["template"]["spec"]
-    if not (pod.device_plugin or pod.dra_drivers or _OTHER_SOFTWARE.search(f"{pod.name} {pod.image}")):
-        return None
-    return _Placement(spec.get("nodeSelector") or {}, _daemons.terms_of(spec), spec.get("tolerations") or [])
+def _nvidias_daemons(client: Client) -> list[Daemon]:
+    return [each for each in client.listing(_daemons.DAEMON_SETS, _daemons.of)[0] if _is_nvidias(each.pod)]
+
+
+def _is_nvidias(pod: Pod) -> bool:
+    return bool(pod.device_plugin or pod.dra_drivers or _OTHER_SOFTWARE.search(f"{pod.name} {pod.image}"))

@@ -36,6 +36,18 @@ def duration(least: int) -> Kind:
     return Kind("duration", _coerce.seconds(least))
 
 
+def count(advice: str) -> Kind:
+    """A whole number. `advice` is the next step for any other value."""
+
+    def parse(name: str, value: Any) -> int:
+        match = re.fullmatch(r"(\d+)(\.0*)?", text(name, value))
+        if not match:
+            raise FleetError(f"{name} is {value!r}.", advice)
+        return int(match[1])
+
+    return Kind("count", parse)
+
+
 def patterns(name: str, value: Any) -> tuple[str, ...]:
     found = _coerce.words(name, value)
     for pattern in found:

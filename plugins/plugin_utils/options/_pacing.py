@@ -4,21 +4,11 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
-from typing import Any
 
-from ...module_utils._errors import FleetError
-from . import _coerce, _moment
-from ._kinds import TEXT, Kind, choice, duration
+from . import _moment
+from ._kinds import TEXT, Kind, choice, count, duration
 from ._variable import Topic, variable
-
-
-def _count(name: str, value: Any) -> int:
-    match = re.fullmatch(r"(\d+)(\.0*)?", _coerce.text(name, value))
-    if not match:
-        raise FleetError(f"{name} is {value!r}.", "give a number of nodes, such as 1.")
-    return int(match[1])
 
 
 @dataclass(frozen=True)
@@ -27,7 +17,9 @@ class Pacing(Topic):
 
     JOBS_WITH = "claims"
 
-    canary: int = variable(Kind("count", _count), 0, "So many nodes must be done before any other starts.")
+    canary: int = variable(
+        count("give a number of nodes, such as 1."), 0, "So many nodes must be done before any other starts."
+    )
     group_by: str = variable(TEXT, "", "A node label. Only nodes with one value of it are out at a time.")
     start_until: str = variable(
         Kind("time or duration", _moment.checked),

@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ..gpu._versions import unmet
 from . import _coerce
-from ._kinds import Kind
+from ._kinds import Kind, count
 from ._variable import Topic, variable
 
 # As NVIDIA and people write them: R580, v580.65.06, 6.8.x, 6.8.*
@@ -39,13 +39,6 @@ def _compute_test(name: str, value: Any) -> str:
     return _coerce.choice("auto", "cuda", "dcgm", "off")(name, word)
 
 
-def _gpus(name: str, value: Any) -> int:
-    match = re.fullmatch(r"(\d+)(\.0*)?", _coerce.text(name, value))
-    if not match:
-        raise FleetError(f"{name} is {value!r}.", "give the number of GPUs in one node, such as 8.")
-    return int(match[1])
-
-
 _RETURN_GPUS = ("drain_reboot", "maintain", "mig_configure", "mig_disable", "repair", "start_operands")
 VERSIONS = Kind("list", _versions)
 COMPUTE_TEST = Kind("choice", _compute_test, "str")
@@ -63,7 +56,7 @@ class Verifying(Topic):
         jobs=(*_RETURN_GPUS, "verify"),
     )
     expect_gpus: int = variable(
-        Kind("count", _gpus),
+        count("give the number of GPUs in one node, such as 8."),
         0,
         "How many GPUs each node must have and offer. It may differ from host to host.",
         otherwise="as many as before the job",
